@@ -10,18 +10,26 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
 use super::outcome::{Answer, hinted};
-use super::{key, service};
+use super::{key, serve_local, service};
 use crate::bot::{self, Poller, Until};
 use crate::web;
+use crate::web::access::Access;
 
 /// How long a request that is under way may hold up a stop.
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args, Debug)]
-pub struct Serve {}
+pub struct Serve {
+    /// Serve only the dashboard of this machine's runs: no App, on loopback, behind a token in the printed link
+    #[arg(long)]
+    local: bool,
+}
 
 impl Serve {
     pub async fn run(self, context: &Context) -> Result<Answer> {
+        if self.local {
+            return serve_local::run(context).await;
+        }
         let flags = &context.settings.app;
         let secret = flags.webhook_secret.clone().filter(|secret| !secret.expose_secret().trim().is_empty());
         if secret.is_none() && !flags.poll {
@@ -44,7 +52,8 @@ impl Serve {
 
         let stop = service::begin(&context.redactor)?;
         tracing::info!(workers = flags.workers, poll = flags.poll, "listening on http://{}", listener.local_addr()?);
-        let receiving = receive(listener, web::routes(store.clone(), github.owners().clone(), secret, signer), &stop);
+        let routes = web::routes(store.clone(), github.owners().clone(), secret, signer);
+        let receiving = receive(listener, routes.merge(context.dashboard(Access::Closed, &stop).await?), &stop);
         let polling = async { stop.run_until_cancelled(Poller::new(store, github, flags.poll_every()?).run()).await };
         let working = async {
             let Some(bot) = bot else { return Ok(()) };
@@ -55,7 +64,7 @@ impl Serve {
     }
 }
 
-async fn receive(listener: TcpListener, routes: axum::Router, stop: &CancellationToken) -> Result<()> {
+pub async fn receive(listener: TcpListener, routes: axum::Router, stop: &CancellationToken) -> Result<()> {
     tokio::select! {
         served = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned()) => Ok(served?),
         () = stop.cancelled().then(|()| tokio::time::sleep(GRACE)) => Ok(()),

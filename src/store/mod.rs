@@ -12,6 +12,7 @@ mod github;
 mod jobs;
 mod journal;
 mod migrations;
+mod readable;
 mod runs;
 mod spending;
 mod symbols;
@@ -35,6 +36,7 @@ pub use followed::Followed;
 pub use github::{Installation, InstalledRepo, Shown};
 pub use jobs::{Job, Lane, Lease};
 pub use journal::Journal;
+pub use readable::Readable;
 pub use runs::{RunFilter, RunSummary};
 pub use symbols::Outlines;
 

@@ -1,12 +1,13 @@
 //! HTTP: the webhook, the health checks and the pages.
 
+pub mod access;
+pub mod dashboard;
 mod page;
 pub mod setup;
 mod webhook;
 
 use std::time::Duration;
 
-use askama::Template;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
@@ -17,7 +18,6 @@ use tower_http::timeout::TimeoutLayer;
 
 pub use page::is_loopback;
 
-use self::page::Page;
 use crate::github::Owners;
 use crate::report::proof::PublicKey;
 use crate::store::Store;
@@ -26,10 +26,6 @@ use crate::store::Store;
 const LARGEST_DELIVERY: usize = 25 << 20;
 /// GitHub stops waiting after ten seconds, and Enterprise Server after thirty.
 const TIMEOUT: Duration = Duration::from_secs(30);
-
-#[derive(Template)]
-#[template(path = "front.html")]
-struct Front;
 
 #[derive(Clone)]
 struct Site {
@@ -40,7 +36,7 @@ struct Site {
 }
 
 pub fn routes(store: Store, owners: Owners, webhook_secret: Option<SecretString>, signer: PublicKey) -> Router {
-    page::dressed(Router::new().route("/", get(async || Page(Front))), None)
+    Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/signing-key", get(format!("{signer}\n")))

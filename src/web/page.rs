@@ -3,20 +3,23 @@
 use std::net::IpAddr;
 
 use askama::Template;
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Json, Router};
 use reqwest::Url;
+use serde_json::json;
+
+use crate::store::StoreError;
 
 const STYLE: &str = include_str!("../../templates/style.css");
 
 pub struct Page<T>(pub T);
 
 /// What went wrong, and what to do about it.
-#[derive(Template)]
+#[derive(Clone, Template)]
 #[template(path = "problem.html")]
 pub struct Problem {
     pub status: StatusCode,
@@ -37,16 +40,62 @@ impl<T: Template> IntoResponse for Page<T> {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.status, Page(self)).into_response()
+        (self.status, Extension(self.clone()), Page(self)).into_response()
     }
 }
 
-/// Adds the style sheet, and a policy under which a page loads nothing else, runs no script, cannot be framed, and
-/// sends its forms only here and to `github`.
+impl Problem {
+    pub fn new(
+        status: StatusCode,
+        title: &'static str,
+        cause: impl Into<String>,
+        next_step: impl Into<String>,
+    ) -> Self {
+        Self { status, title, cause: cause.into(), next_step: next_step.into() }
+    }
+
+    /// The same for what does not exist and for what may not be seen.
+    pub fn not_found() -> Self {
+        let cause = "There is no such page, or it belongs to a repository that you cannot read.";
+        Self::new(StatusCode::NOT_FOUND, "Not found", cause, "Check the link, and the account that you are using.")
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        let (status, title) = (StatusCode::INTERNAL_SERVER_ERROR, "The record is damaged");
+        match error {
+            StoreError::NotFound(_) => Self::not_found(),
+            StoreError::DamagedLog(..) | StoreError::DamagedArtifact(_) => {
+                Self::new(status, title, format!("Grappy stopped, because {error}."), "Tell whoever runs this server.")
+            }
+            // The database's own words may name its address.
+            _ => {
+                tracing::error!(error = error.to_string(), "a page could not be served");
+                let (cause, next_step) = ("The database gave no usable answer.", "Try again. Grappy's log has more.");
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "Not available just now", cause, next_step)
+            }
+        }
+    }
+}
+
+/// Who asks for JSON gets a problem as JSON too.
+pub async fn problems_as_json(request: Request, next: Next) -> Response {
+    let wants_json = request.uri().path().ends_with(".json");
+    let response = next.run(request).await;
+    match response.extensions().get::<Problem>().filter(|_| wants_json) {
+        Some(it) => (it.status, Json(json!({ "error": it.cause, "next_step": it.next_step }))).into_response(),
+        None => response,
+    }
+}
+
+/// Adds the style sheet, and a policy under which a page loads and runs only this server's files, cannot be framed,
+/// and sends its forms only here and to `github`.
 pub fn dressed<S: Clone + Send + Sync + 'static>(pages: Router<S>, github: Option<&Url>) -> Router<S> {
     let github = github.map(|url| format!(" {}", url.origin().ascii_serialization())).unwrap_or_default();
     let policy = format!(
-        "default-src 'none'; style-src 'self'; base-uri 'none'; frame-ancestors 'none'; form-action 'self'{github}"
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; \
+         base-uri 'none'; frame-ancestors 'none'; form-action 'self'{github}"
     );
     let headers = [
         (header::CONTENT_SECURITY_POLICY, HeaderValue::try_from(policy).expect("an origin is printable")),

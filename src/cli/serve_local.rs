@@ -1,0 +1,24 @@
+//! `grappy serve --local`: the dashboard of this machine's runs.
+
+use anyhow::Result;
+
+use super::context::Context;
+use super::outcome::{Answer, hinted};
+use super::{serve, service};
+use crate::web::access::{Access, Link};
+
+pub async fn run(context: &Context) -> Result<Answer> {
+    let listener = context.listen().await?;
+    let address = listener.local_addr()?;
+    if !address.ip().is_loopback() {
+        let hint = "Pass --listen 127.0.0.1:8080. From another machine, reach it through `ssh -L`.";
+        return Err(hinted(format!("--local serves this machine alone, and {address} is open to others"), hint));
+    }
+    let link = Link::new(address)?;
+    let url = link.url();
+    let stop = service::begin(&context.redactor)?;
+    let routes = context.dashboard(Access::Local(link), &stop).await?;
+    context.printer.progress("The dashboard is at this link, until you stop Grappy. Whoever has it can act as you.");
+    context.printer.data(url);
+    serve::receive(listener, routes, &stop).await.map(|()| Answer::Yes)
+}

@@ -1,0 +1,55 @@
+//! The only way for a handler to get a run, so that none can forget to ask who wants it.
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+
+use super::Viewer;
+use crate::run::RunId;
+use crate::store::Journal;
+use crate::web::dashboard::Dashboard;
+use crate::web::page::Problem;
+
+/// The run that the path names as `{id}`, for someone who may read it.
+pub struct OpenRun {
+    pub viewer: Viewer,
+    pub journal: Journal,
+    dashboard: Dashboard,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    id: RunId,
+}
+
+impl OpenRun {
+    /// For a stream: fails once the viewer may no longer read the run, and otherwise catches up with its log.
+    #[expect(dead_code)]
+    pub async fn reload(&mut self) -> Result<(), Problem> {
+        let (store, id) = (&self.dashboard.store, &self.journal.run().id);
+        let head = store.readable_head(id, self.viewer.readable()).await?.ok_or_else(Problem::not_found)?;
+        if head != self.journal.log().head().seq {
+            self.journal = store.journal(id).await?;
+        }
+        Ok(())
+    }
+
+    async fn open(dashboard: &Dashboard, viewer: Viewer, id: &RunId) -> Result<Self, Problem> {
+        // Before the log is read, which could fail or take its time in a way that gives the run away.
+        dashboard.store.readable_head(id, viewer.readable()).await?.ok_or_else(Problem::not_found)?;
+        Ok(Self { viewer, journal: dashboard.store.journal(id).await?, dashboard: dashboard.clone() })
+    }
+}
+
+impl FromRequestParts<Dashboard> for OpenRun {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, dashboard: &Dashboard) -> Result<Self, Response> {
+        let viewer = Viewer::from_request_parts(parts, dashboard).await?;
+        let Ok(Path(Named { id })) = Path::from_request_parts(parts, dashboard).await else {
+            return Err(Problem::not_found().into_response());
+        };
+        Self::open(dashboard, viewer, &id).await.map_err(IntoResponse::into_response)
+    }
+}

@@ -1,0 +1,33 @@
+//! The dashboard. A handler learns who is asking from a `Viewer`, and gets a run only as an `OpenRun`.
+
+mod activity;
+mod gate;
+mod run;
+
+use std::sync::Arc;
+
+use axum::{Router, middleware};
+use ed25519_dalek::SigningKey;
+use tokio_util::sync::CancellationToken;
+use tower_http::catch_panic::CatchPanicLayer;
+
+use super::access::Access;
+use super::page::{self, Problem};
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Dashboard {
+    pub store: Store,
+    #[expect(dead_code)]
+    pub signing_key: Arc<SigningKey>,
+    /// Streams end on it.
+    #[expect(dead_code)]
+    pub stop: CancellationToken,
+    pub access: Arc<Access>,
+}
+
+pub fn routes(dashboard: Dashboard) -> Router {
+    let pages = Router::new().merge(activity::routes()).merge(run::routes()).fallback(async || Problem::not_found());
+    let pages = pages.layer(middleware::from_fn(page::problems_as_json));
+    dashboard.access.guarded(pages).layer(CatchPanicLayer::new()).with_state(dashboard)
+}
