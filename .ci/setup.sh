@@ -9,7 +9,8 @@ install_linters() {
 
 install_packages() {
     local packages=(python3-pip postgresql podman runc netavark aardvark-dns iptables catatonit mmdebstrap)
-    packages+=(chromium chromium-driver)
+    packages+=(chromium chromium-driver make)
+    command -v npm >/dev/null || packages+=(nodejs npm)
     if [ "$(dpkg-query --show --showformat '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u)" != installed ]; then
         # One source that cannot be reached is no matter, unless the packages come from it.
         apt-get update --quiet || true

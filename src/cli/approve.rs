@@ -132,6 +132,10 @@ pub fn local_repository(run: &Run) -> Result<&Path> {
 }
 
 pub fn not_at_gate(run: &Run, not: &NotAtGate) -> anyhow::Error {
+    if run.request.dry_run {
+        let message = format!("run {} is a dry run, which tests no patch and so takes no decision", run.id);
+        return hinted(message, "Run `grappy fix` again without --dry-run.");
+    }
     hinted(
         format!("run {} is not waiting for a decision: {not}", run.id),
         format!("`grappy replay {}` shows why.", run.id),

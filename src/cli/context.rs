@@ -17,7 +17,7 @@ use crate::repair::Engine;
 use crate::run::Redactor;
 use crate::store::{Database, Journal, Store};
 use crate::workspace::sandbox::Sandbox;
-use crate::workspace::{Environments, Git, IndexSettings, Scratch, WorkTree};
+use crate::workspace::{Environments, Git, IndexSettings, Scratch, Toolchains, WorkTree};
 
 pub struct Context {
     pub settings: Settings,
@@ -111,7 +111,9 @@ impl Context {
 
     pub fn environments(&self) -> Result<Environments> {
         let cache_bytes = u64::from(self.settings.cache_mb) << 20;
-        Ok(Environments::new(self.home()?.join("environments"), self.index.clone(), cache_bytes))
+        let named = self.settings.toolchains.as_deref().unwrap_or_default();
+        let toolchains = Toolchains::new(&self.vars, named, self.home()?)?;
+        Ok(Environments::new(self.home()?.join("environments"), self.index.clone(), cache_bytes, toolchains))
     }
 
     pub fn signing_key_file(&self) -> PathBuf {

@@ -39,7 +39,7 @@ impl Demo {
         ));
 
         let hints = Hints { issue: Some(repo.join("ISSUE.md")), ..Hints::default() };
-        let targets = Targets { tests: vec![TARGET.to_owned()], repo: repo.clone(), with: Vec::new() };
+        let targets = Targets { tests: vec![TARGET.to_owned()], command: None, repo: repo.clone(), with: Vec::new() };
         let mut journal = Draft::new(context, Aim::Fix, targets, hints).await?.drive(context, &engine).await?;
         if self.yes && journal.run().status == Status::NeedsApproval {
             approve::approve(context, &mut journal, None, Destination::Branch).await?;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::approve::{self, Destination};
 use super::context::Context;
 use super::local::{Draft, Hints, Targets};
-use super::outcome::Answer;
+use super::outcome::{Answer, hinted};
 use super::show::{self, Format, Out};
 use crate::run::{Aim, Status};
 use crate::store::Journal;
@@ -22,6 +22,10 @@ pub struct Fix {
     #[arg(long)]
     thorough: bool,
 
+    /// Stop at the plan and the edits, and run no patched code; the run can never be approved
+    #[arg(long, conflicts_with = "thorough")]
+    dry_run: bool,
+
     #[command(flatten)]
     out: Out,
 
@@ -33,8 +37,14 @@ impl Fix {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let mut draft = Draft::new(context, Aim::Fix, self.targets, self.hints).await?;
         draft.request.thorough = self.thorough;
+        draft.request.dry_run = self.dry_run;
+        let models = context.models()?;
+        if self.dry_run && models.is_none() {
+            let message = "a dry run needs a model, since the built-in search finds its patch by running patched code";
+            return Err(hinted(message, "Set GRAPPY_MODEL, or use `grappy repro` for the failure and the suspects."));
+        }
         self.out.prepare()?;
-        let mut journal = draft.drive(context, &context.engine(context.models()?).await?).await?;
+        let mut journal = draft.drive(context, &context.engine(models).await?).await?;
         self.out.write(context, journal.log()).await?;
         self.format.show(context, journal.log()).await?;
         if !self.format.json && offer_approval(context, &mut journal).await? {

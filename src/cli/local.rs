@@ -6,23 +6,28 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 
 use super::context::Context;
-use super::outcome::hinted;
+use super::outcome::{Hinted, hinted};
 use super::signals::stop_requested;
 use super::uncommitted;
 use crate::python::{normalize_target, path_of};
-use crate::repair::Engine;
+use crate::repair::{Base, Engine, Stop};
 use crate::report;
-use crate::run::{Actor, Aim, Artifact, Cause, Ending, Event, IssueText, Origin, Request};
+use crate::run::{Actor, Aim, Artifact, Artifacts, Cause, Ending, Event, IssueText, Origin, Request};
 use crate::store::Journal;
-use crate::workspace::{Remote, WorkTree};
+use crate::workspace::{CommandChoice, Remote, WorkTree};
 
 const LARGEST_ISSUE: u64 = 1 << 20;
 
 #[derive(clap::Args, Debug)]
 pub struct Targets {
     /// pytest ids or paths, such as tests/test_cart.py::test_total
-    #[arg(value_name = "TEST", required = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(value_name = "TEST", required_unless_present = "command")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub tests: Vec<String>,
+
+    /// In place of TEST, a command that fails, such as "make test"; auto picks the project's usual one
+    #[arg(long, value_name = "COMMAND", conflicts_with = "tests")]
+    pub command: Option<CommandChoice>,
 
     /// The repository
     #[arg(long, value_name = "DIR", default_value = ".")]
@@ -53,6 +58,8 @@ pub struct Draft {
     pub request: Request,
     pub artifacts: Vec<Artifact>,
     work_tree: WorkTree,
+    /// With the folder that it was chosen in, from the root.
+    command: Option<(CommandChoice, String)>,
 }
 
 impl Draft {
@@ -79,18 +86,32 @@ impl Draft {
         }
         let artifacts = uncommitted::take_tests(&work_tree, &mut request).await?;
         request.notes.iter().for_each(|note| context.printer.note(report::one_line(note)));
-        Ok(Self { request, artifacts, work_tree })
+        let dir = folder.strip_prefix(work_tree.root()).map(|dir| dir.display().to_string()).unwrap_or_default();
+        Ok(Self { request, artifacts, work_tree, command: targets.command.map(|choice| (choice, dir)) })
     }
 
     /// With live progress, to the gate or an ending.
-    pub async fn drive(self, context: &Context, engine: &Engine) -> Result<Journal> {
+    pub async fn drive(mut self, context: &Context, engine: &Engine) -> Result<Journal> {
+        let remote = Remote::Local(self.work_tree.root().to_owned());
+        if let Some((choice, dir)) = &self.command {
+            let base = Base::fetch(engine, &self.request, &Artifacts::new(), &remote).await.map_err(before_a_run)?;
+            self.request.judge_by(base.chosen_command(choice, dir).map_err(Hinted::from)?);
+        }
         let journal = engine.store.create_run(&self.work_tree.user().await, self.request, self.artifacts).await?;
         let printer = context.printer.clone();
         let journal = journal.observed_by(move |run, event| {
             report::progress(run, event).into_iter().for_each(|line| printer.progress(line));
             printer.busy(run.status.to_string());
         });
-        drive_or_cancel(context, engine, journal, &Remote::Local(self.work_tree.root().to_owned())).await
+        drive_or_cancel(context, engine, journal, &remote).await
+    }
+}
+
+fn before_a_run(stop: Stop) -> anyhow::Error {
+    match stop {
+        Stop::End(ending) => ending.cause().map_or(anyhow::anyhow!("no base"), |it| Hinted::from(it.clone()).into()),
+        Stop::Setback(error) => error,
+        Stop::Store(error) => error.into(),
     }
 }
 

@@ -25,7 +25,11 @@ pub struct Settings {
     #[arg(long, env = "GRAPPY_SIGNING_KEY_FILE", value_name = "FILE")]
     pub signing_key_file: Option<PathBuf>,
 
-    /// Disk for cached Python environments, in MiB
+    /// Folders of programs that a command may use, read-only, separated by colons
+    #[arg(long, env = "GRAPPY_TOOLCHAINS", value_name = "DIRS")]
+    pub toolchains: Option<String>,
+
+    /// Disk for cached environments, in MiB
     #[arg(long, env = "GRAPPY_CACHE_MB", value_name = "N", default_value_t = 10_240)]
     pub cache_mb: u32,
 

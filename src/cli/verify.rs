@@ -18,6 +18,10 @@ pub struct Verify {
     #[arg(long, value_name = "FILE")]
     patch: PathBuf,
 
+    /// A file that describes the bug; its first line is the title
+    #[arg(long, value_name = "FILE")]
+    issue: Option<PathBuf>,
+
     /// Try every hunk and mutant of the patch, however long that takes
     #[arg(long)]
     thorough: bool,
@@ -32,8 +36,8 @@ pub struct Verify {
 impl Verify {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let patch = Artifact::exact(read_input(&self.patch, "the patch", LARGEST_PATCH as u64)?);
-        let mut draft =
-            Draft::new(context, Aim::Verify { patch: patch.digest() }, self.targets, Hints::default()).await?;
+        let hints = Hints { issue: self.issue, ..Hints::default() };
+        let mut draft = Draft::new(context, Aim::Verify { patch: patch.digest() }, self.targets, hints).await?;
         draft.request.thorough = self.thorough;
         draft.artifacts.push(patch);
         self.out.prepare()?;

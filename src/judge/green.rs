@@ -35,6 +35,7 @@ impl Standard<'_> {
             runs: runs.len() as u32,
             notes: notes.into_iter().flatten().collect(),
             warnings: runs.iter().take(1).flat_map(|report| self.moved_goalposts(report)).collect(),
+            by_exit_code: false,
         })
     }
 

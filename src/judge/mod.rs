@@ -1,6 +1,7 @@
 //! Verdicts on tests and patches. Pure.
 
 mod blame;
+mod command;
 mod green;
 mod instructions;
 mod oracle;
@@ -11,9 +12,10 @@ mod targets;
 mod warnings;
 mod wording;
 
+pub use command::{Exit, command_passes, command_red, command_warnings, fewer_tests};
 pub use green::{Standard, untampered};
 pub use instructions::instructions_in;
-pub use oracle::{Boundary, Side};
+pub use oracle::{Boundary, Side, is_named_as_a_test};
 pub use red::red;
 pub use regression::{Inquiry, Rerun};
 pub use targets::{find_target_files, nearest};

@@ -13,8 +13,10 @@ use super::findings::Stop;
 use crate::judge::{self, Boundary};
 use crate::patch::ReadFile;
 use crate::python::{self, Report};
-use crate::run::{Artifacts, Caps, Digest, File, Listing, ObjectId, Oracle, Request, Retry, SuppliedTest};
-use crate::workspace::{Remote, Repo, RepoSettings};
+use crate::run::{
+    Artifacts, Caps, Cause, Digest, File, Listing, ObjectId, Oracle, OracleCommand, Request, Retry, SuppliedTest,
+};
+use crate::workspace::{CommandChoice, Definition, Remote, Repo, RepoSettings, Tree};
 
 type Reader = dyn Fn(&str) -> Option<Vec<u8>> + Send + Sync;
 
@@ -27,6 +29,8 @@ pub struct Base {
     pub listing: Arc<Listing>,
     pub settings: RepoSettings,
     pub caps: Caps,
+    /// That of the command, when one is the oracle.
+    pub definition: Option<Definition>,
     /// No sandbox can write here.
     checkout: Arc<TempDir>,
     read: Box<Reader>,
@@ -63,7 +67,7 @@ impl Base {
         let caps = request.caps.lowered_by(&settings.caps);
         let (listing, checkout) = (Arc::new(listing), Arc::new(checkout));
         let read = Box::new(reader(listing.clone(), checkout.clone()));
-        Ok(Self {
+        let mut base = Self {
             repo: Arc::new(repo),
             commit_tree,
             tree,
@@ -72,9 +76,33 @@ impl Base {
             listing,
             settings,
             caps,
+            definition: None,
             checkout,
             read,
-        })
+        };
+        request.command.iter().for_each(|command| base.define(command));
+        Ok(base)
+    }
+
+    /// The command of the repository's settings, if they have one.
+    pub fn own_command(&self) -> Result<Option<OracleCommand>, Cause> {
+        let dir = self.settings.project_dir.as_deref().unwrap_or_default();
+        self.settings.command.as_ref().map(|choice| choice.resolve(self.files(), dir)).transpose()
+    }
+
+    /// `dir` is the folder that the choice was made in. `auto` leaves it to the settings, if they say.
+    pub fn chosen_command(&self, choice: &CommandChoice, dir: &str) -> Result<OracleCommand, Cause> {
+        let own = if *choice == CommandChoice::Auto { self.own_command()? } else { None };
+        own.map_or_else(|| choice.resolve(self.files(), dir), Ok)
+    }
+
+    /// From here on, the boundary is that of this command.
+    pub fn define(&mut self, command: &OracleCommand) {
+        self.definition = Some(Definition::read(&command.line, &self.settings, self.files()));
+    }
+
+    pub fn files(&self) -> Tree<'_> {
+        Tree { listing: &self.listing, read: self.reader() }
     }
 
     pub fn folder(&self) -> &Path {
@@ -95,10 +123,13 @@ impl Base {
 
     pub fn boundary<'a>(&'a self, reports: &[&'a Report]) -> Boundary<'a> {
         Boundary::new(&self.listing, self.reader(), &self.settings.protected, reports)
+            .of_command(self.definition.as_ref().map(|definition| &definition.files))
     }
 
     pub fn freeze(&self, targets: &[String]) -> Result<Oracle, Stop> {
-        judge::find_target_files(targets, &self.listing, self.reader()).map_err(Stop::unreproducible)?;
+        if self.definition.is_none() {
+            judge::find_target_files(targets, &self.listing, self.reader()).map_err(Stop::unreproducible)?;
+        }
         let frozen = self.boundary(&[]).frozen_files(targets).into_iter();
         let files = frozen.filter_map(|path| Some((path.clone(), Digest::of((self.read)(&path)?)))).collect();
         Ok(Oracle {

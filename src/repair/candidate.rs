@@ -50,7 +50,7 @@ impl Candidate {
     }
 
     pub async fn shell<'a>(&self, lab: &'a Lab) -> Result<Shell<'a>, SetupError> {
-        lab.pytest.shell(&self.tree, &self.changed).await
+        lab.shell(&self.tree, &self.changed).await
     }
 
     /// For trees that are tried by the dozen, some of which loop for ever: the first failure ends the
@@ -63,7 +63,8 @@ impl Candidate {
     }
 
     pub async fn passes_targets(&self, lab: &Lab, unpatched: &Unpatched) -> Result<bool, Stop> {
-        match lab.pytest.run(&self.quick_trial(lab, unpatched, Tests::Targets)).await {
+        match lab.run(&self.quick_trial(lab, unpatched, Tests::Targets)).await {
+            Ok(observed) if lab.command().is_some() => Ok(observed.report.exit_code == 0),
             Ok(observed) => Ok(unpatched.standard(lab).targets_pass(&observed.report).is_ok()),
             Err(SetupError::Project(_)) => Ok(false),
             Err(error) => Err(error.into()),
@@ -148,6 +149,9 @@ fn without_markers(lab: &Lab, unpatched: &Unpatched) -> BTreeMap<String, Option<
 
 /// Against the failing tests, or the targets as they were named if their files did not load.
 fn warnings(lab: &Lab, unpatched: &Unpatched, fix: &Patch) -> Vec<Warning> {
+    if lab.command().is_some() {
+        return super::command::warnings(lab, unpatched, fix);
+    }
     let failing: Vec<&String> =
         unpatched.red.failing.iter().map(|test| &test.id).filter(|id| id.contains("::")).collect();
     let ids = if failing.is_empty() { lab.targets.iter().collect() } else { failing };

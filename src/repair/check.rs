@@ -6,10 +6,10 @@ use super::candidate::Candidate;
 use super::findings::{Findings, Stop};
 use super::lab::Lab;
 use super::reproduce::Unpatched;
-use super::{suite, tools};
+use super::{command, suite, tools};
 use crate::judge;
 use crate::python::{Coverage, Report};
-use crate::run::{Comparison, Ending, Event, Green, Purpose, Refusal};
+use crate::run::{Earned, Ending, Event, Green, Purpose, Refusal};
 use crate::workspace::{Observed, Tests, Trial};
 
 /// With the suite's own seed, the targets have to pass under three.
@@ -18,7 +18,7 @@ const HASH_SEEDS: [u32; 2] = [2, 5];
 pub struct Checked {
     /// Every run and verdict, with the refusal last if there is one.
     pub findings: Findings,
-    pub verdict: Result<(Green, Comparison), Refusal>,
+    pub verdict: Result<Earned, Refusal>,
 }
 
 /// Why a check ended early.
@@ -61,9 +61,30 @@ async fn earn(
     unpatched: &Unpatched,
     candidate: &Candidate,
     findings: &mut Findings,
-) -> Result<(Green, Comparison), Halt> {
+) -> Result<Earned, Halt> {
     lab.base.retry.iter().try_for_each(|retry| retry.admit(candidate.fix.fingerprint()))?;
     lab.base.boundary(&unpatched.reports()).admit(&candidate.fix)?;
+    let earned = match lab.command() {
+        Some(runner) => {
+            let green = command::green(lab, runner, unpatched, candidate, findings).await?;
+            findings.events.push(Event::GreenConfirmed(green.clone()));
+            (green, None)
+        }
+        None => test_by_test(lab, unpatched, candidate, findings).await?,
+    };
+    if let Some(tooling) = tools::inspect(lab, candidate).await? {
+        findings.events.push(Event::ChecksRan(tooling.clone()));
+        tools::verdict(&tooling)?;
+    }
+    Ok(earned)
+}
+
+async fn test_by_test(
+    lab: &Lab,
+    unpatched: &Unpatched,
+    candidate: &Candidate,
+    findings: &mut Findings,
+) -> Result<Earned, Halt> {
     let focus = candidate.focus();
     let mut suite_findings = Findings::default();
     let targets = targets_pass(lab, unpatched, candidate, &focus, findings);
@@ -86,12 +107,7 @@ async fn earn(
     let verdict = if refusal.is_some() { Event::RegressionFailed } else { Event::RegressionPassed };
     findings.events.push(verdict(comparison.clone()));
     refusal.map_or(Ok(()), Err)?;
-
-    if let Some(tooling) = tools::inspect(lab, candidate).await? {
-        findings.events.push(Event::ChecksRan(tooling.clone()));
-        tools::verdict(&tooling)?;
-    }
-    Ok((green, comparison))
+    Ok((green, Some(comparison)))
 }
 
 async fn targets_pass(

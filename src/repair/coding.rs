@@ -38,6 +38,8 @@ impl Steps<'_> {
         };
         let by = Proposer::Model { name: answer.model };
         match scene.run.caps().best_of {
+            // Only tests could choose among samples.
+            _ if scene.run.request.dry_run => self.proposed(unpatched, candidate, by).await,
             0 | 1 => self.proposed(unpatched, candidate, by).await,
             _ => self.sampled(unpatched, candidate, by).await,
         }
@@ -52,6 +54,11 @@ impl Steps<'_> {
     ) -> Result<Result<Candidate, Refusal>, Stop> {
         Ok(match answer.finish {
             Finish::Complete => match code.patch_in(&answer.text) {
+                // No judge follows, and a formatter may run the patched code.
+                Ok(fix) if self.run().request.dry_run => match code.boundary.admit(&fix) {
+                    Ok(()) => Ok(Candidate::new(self.lab, unpatched, fix).await?),
+                    Err(refusal) => Err(refusal),
+                },
                 Ok(fix) => Ok(tools::formatted(self.lab, unpatched, fix).await?),
                 Err(refusal) => Err(refusal),
             },

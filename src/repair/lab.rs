@@ -6,14 +6,21 @@ use super::base::Base;
 use super::findings::Stop;
 use super::{Engine, index};
 use crate::locate::Index;
-use crate::run::{EnvironmentFacts, Request};
-use crate::workspace::{Observed, Pytest, Tests, Trial, Wanted};
+use crate::run::{EnvironmentFacts, ObjectId, Request};
+use crate::workspace::sandbox::Sandbox;
+use crate::workspace::{CommandRunner, Observed, Pytest, SetupError, Shell, Tests, Trial, Wanted};
 
 pub struct Lab {
     pub base: Base,
-    pub pytest: Pytest,
+    pub runner: Runner,
     pub index: Index,
     pub targets: Vec<String>,
+}
+
+/// What gives the verdict.
+pub enum Runner {
+    Pytest(Box<Pytest>),
+    Command(Box<CommandRunner>),
 }
 
 impl Lab {
@@ -37,18 +44,18 @@ impl Lab {
             shareable: request.supplies.is_empty(),
             timeout: Duration::from_secs(base.caps.setup_seconds),
         };
-        let (environment, index) = tokio::join!(
-            engine.environments.prepare(&sandbox, &wanted),
+        let (runner, index) = tokio::join!(
+            Runner::build(engine, request, &base, sandbox, &wanted),
             index::refresh(&engine.store, &repo_key, &base.repo, &base.listing),
         );
-        let (code, arguments) = ((base.repo.clone(), &*base.listing), base.settings.pytest_args.clone());
-        let pytest =
-            Pytest::new(sandbox, environment?, code, arguments, engine.store.redactor().clone(), &engine.scratch)?;
-        Ok(Self { base, pytest, index: index?, targets: request.targets.clone() })
+        Ok(Self { base, runner: runner?, index: index?, targets: request.targets.clone() })
     }
 
     pub fn facts(&self) -> EnvironmentFacts {
-        let mut facts = self.pytest.environment().facts().clone();
+        let mut facts = match &self.runner {
+            Runner::Pytest(pytest) => pytest.environment().facts().clone(),
+            Runner::Command(command) => command.tools.facts().clone(),
+        };
         let missing = self.base.repo.missing_submodules();
         facts
             .notes
@@ -60,7 +67,48 @@ impl Lab {
         Trial::new(&self.base.tree, &[], &self.targets, tests, &self.base.caps)
     }
 
+    pub fn command(&self) -> Option<&CommandRunner> {
+        match &self.runner {
+            Runner::Pytest(_) => None,
+            Runner::Command(command) => Some(command),
+        }
+    }
+
+    pub async fn run(&self, trial: &Trial<'_>) -> Result<Observed, SetupError> {
+        match &self.runner {
+            Runner::Pytest(pytest) => pytest.run(trial).await,
+            Runner::Command(command) => command.run(trial).await,
+        }
+    }
+
+    pub async fn shell(&self, tree: &ObjectId, changed: &[String]) -> Result<Shell<'_>, SetupError> {
+        match &self.runner {
+            Runner::Pytest(pytest) => pytest.shell(tree, changed).await,
+            Runner::Command(command) => command.shell(tree, changed).await,
+        }
+    }
+
     pub async fn run_all(&self, trials: &[Trial<'_>]) -> Result<Vec<Observed>, Stop> {
-        Ok(futures_util::future::try_join_all(trials.iter().map(|trial| self.pytest.run(trial))).await?)
+        Ok(futures_util::future::try_join_all(trials.iter().map(|trial| self.run(trial))).await?)
+    }
+}
+
+impl Runner {
+    async fn build(
+        engine: &Engine,
+        request: &Request,
+        base: &Base,
+        sandbox: Sandbox,
+        wanted: &Wanted<'_>,
+    ) -> Result<Self, Stop> {
+        let (code, redactor) = ((base.repo.clone(), &*base.listing), engine.store.redactor().clone());
+        if let (Some(command), Some(definition)) = (&request.command, &base.definition) {
+            let tools = engine.environments.prepare_tools(&sandbox, wanted, base.files(), definition).await?;
+            let runner = CommandRunner::new(&command.line, tools, code, redactor, &engine.scratch);
+            return Ok(Self::Command(Box::new(runner)));
+        }
+        let environment = engine.environments.prepare(&sandbox, wanted).await?;
+        let arguments = base.settings.pytest_args.clone();
+        Ok(Self::Pytest(Box::new(Pytest::new(sandbox, environment, code, arguments, redactor, &engine.scratch)?)))
     }
 }

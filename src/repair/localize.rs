@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::command;
 use super::findings::{Findings, Stop};
 use super::lab::Lab;
 use super::prompts::conventions;
 use super::reproduce::Unpatched;
 use crate::judge;
-use crate::locate::{self, Clues};
+use crate::locate::{self, Clues, Found};
 use crate::python::{Coverage, path_of};
 use crate::run::{Aim, Event, Localization, Purpose, Request, Suspect, Warning};
 use crate::workspace::Trial;
@@ -18,28 +19,33 @@ const SUSPECTS_SCANNED: usize = 10;
 pub async fn localize(lab: &Lab, request: &Request, mut unpatched: Unpatched) -> Result<Findings, Stop> {
     let mut findings = Findings::default();
     // `verify` has its patch already, and runs both suites side by side instead.
-    if !matches!(request.aim, Aim::Verify { .. }) {
+    if !matches!(request.aim, Aim::Verify { .. }) && lab.command().is_none() {
         let focus = run_by_failures(lab, &unpatched);
         let trial = Trial { focus: Some(&focus), watch_reads: true, ..unpatched.baseline_trial(lab) };
-        let observed = lab.pytest.run(&trial).await?;
+        let observed = lab.run(&trial).await?;
         findings.add_test_run(Purpose::Baseline, &trial, &observed);
         unpatched.baseline = Some(observed.report);
     }
     let issue = request.issue.as_ref().map(|issue| format!("{}\n{}", issue.title, issue.body)).unwrap_or_default();
-    let suspects = tokio::task::block_in_place(|| {
+    let text = format!("{issue}\n{}", request.guidance.as_deref().unwrap_or_default());
+    let Found { tests, suspects } = tokio::task::block_in_place(|| {
+        if lab.command().is_some() {
+            return command::search(lab, &unpatched, &text, &request.pinned_files);
+        }
         let boundary = lab.base.boundary(&unpatched.reports());
-        locate::rank(&Clues {
+        let suspects = locate::rank(&Clues {
             index: &lab.index,
             read: lab.base.reader(),
             is_oracle: &|path| boundary.is_oracle(path),
             red: &unpatched.report,
             suite: unpatched.baseline.as_ref(),
-            text: &format!("{issue}\n{}", request.guidance.as_deref().unwrap_or_default()),
+            text: &text,
             pinned: &request.pinned_files,
-        })
+        });
+        Found { tests: Vec::new(), suspects }
     });
-    let flagged_text = text_aimed_at_a_model(lab, &issue, &suspects);
-    Ok(findings.and(Event::LocalizationRanked(Localization { suspects, flagged_text })))
+    let flagged_text = text_aimed_at_a_model(lab, &issue, &suspects, &tests);
+    Ok(findings.and(Event::LocalizationRanked(Localization { suspects, flagged_text, tests })))
 }
 
 /// The source that the failing targets ran.
@@ -54,8 +60,8 @@ fn run_by_failures(lab: &Lab, unpatched: &Unpatched) -> Coverage {
     lines
 }
 
-fn text_aimed_at_a_model(lab: &Lab, issue: &str, suspects: &[Suspect]) -> Vec<Warning> {
-    let suspect_files = suspects.iter().take(SUSPECTS_SCANNED).map(|suspect| suspect.path.as_str());
+fn text_aimed_at_a_model(lab: &Lab, issue: &str, suspects: &[Suspect], tests: &[Suspect]) -> Vec<Warning> {
+    let suspect_files = suspects.iter().take(SUSPECTS_SCANNED).chain(tests).map(|suspect| suspect.path.as_str());
     let guides = conventions::files(&lab.base.listing, suspects);
     let paths: BTreeSet<&str> =
         lab.targets.iter().map(|target| path_of(target)).chain(suspect_files).chain(guides).collect();

@@ -8,6 +8,7 @@ mod candidate;
 mod check;
 mod code;
 mod coding;
+mod command;
 mod driver;
 mod findings;
 pub mod index;
@@ -54,7 +55,7 @@ pub struct Engine {
     pub scratch: PathBuf,
 }
 
-/// How many pytest processes a step starts at once when it has many to run.
+/// How many test runs a step starts at once when it has many to run.
 fn parallelism() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from).min(8)
 }

@@ -37,5 +37,5 @@ pub async fn observe(lab: &Lab, unpatched: &Unpatched, watch: &Watch) -> Result<
         stop_at_failure: true,
         ..lab.on_base(Tests::Targets)
     };
-    Ok(lab.pytest.run(&trial).await?.report.values.unwrap_or_default())
+    Ok(lab.run(&trial).await?.report.values.unwrap_or_default())
 }

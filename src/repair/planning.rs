@@ -11,7 +11,7 @@ use crate::run::{Event, Planning, Role};
 impl Steps<'_> {
     pub(super) async fn plan_with_model(self) -> Result<Findings, Stop> {
         let unpatched = self.unpatched().await?;
-        if self.run().dialogue.values.is_none() {
+        if self.run().dialogue.values.is_none() && self.lab.command().is_none() {
             return observe::suspects(self.lab, &unpatched, self.run().suspects()).await;
         }
         let scene = Scene::load(&self.engine.store, self.lab, &unpatched, self.run()).await?;

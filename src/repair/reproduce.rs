@@ -23,6 +23,9 @@ pub struct Unpatched {
 }
 
 pub async fn reproduce(lab: &Lab, findings: &mut Findings) -> Result<Result<Unpatched, Cause>, Stop> {
+    if let Some(command) = lab.command() {
+        return super::command::reproduce(lab, command, findings).await;
+    }
     let targets = lab.on_base(Tests::Targets);
     let mut runs = Vec::new();
     let mut seeds = HASH_SEEDS.into_iter().peekable();

@@ -9,13 +9,13 @@ use super::check::check;
 use super::findings::{Findings, Stop};
 use super::lab::Lab;
 use super::reproduce::reproduce;
-use crate::run::{Artifacts, Cause, Comparison, Ending, Green, Log, Red, Run};
+use crate::run::{Artifacts, Cause, Earned, Ending, Log, Red, Run};
 use crate::workspace::Remote;
 
 pub struct Rerun {
     pub red: Red,
     /// Absent when the run had no patch that passed.
-    pub patched: Option<(Green, Comparison)>,
+    pub patched: Option<Earned>,
 }
 
 /// The inner error says which claim did not hold this time.

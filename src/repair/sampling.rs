@@ -57,6 +57,7 @@ fn standing_in(refused: &Findings) -> Standing {
     let (mut suite, mut test_runs) = (None, Vec::new());
     for event in &refused.events {
         match event {
+            Event::GreenConfirmed(green) if green.by_exit_code => return Standing::FailsChecks,
             Event::RegressionFailed(comparison) | Event::RegressionPassed(comparison) => suite = Some(comparison),
             Event::TestRun(test_run) => test_runs.push(test_run),
             _ => {}

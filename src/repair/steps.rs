@@ -14,7 +14,7 @@ use super::reproduce::{Unpatched, reproduce};
 use super::strength::Measurement;
 use super::{Engine, localize, opinions, search};
 use crate::patch::Patch;
-use crate::run::{Aim, Attempt, Ending, Event, Opinion, Proposal, Proposer, Purpose, Refusal, Role, Run};
+use crate::run::{Aim, Attempt, Cause, Ending, Event, Opinion, Proposal, Proposer, Purpose, Refusal, Role, Run};
 use crate::store::Journal;
 
 /// Someone waits on `verify`, so it spends on strength only half as long as the suite took.
@@ -47,6 +47,7 @@ impl Steps<'_> {
                 search::before_a_model(self.lab, &self.unpatched().await?, self.run()).await
             }
             Some(_) => self.plan_with_model().await,
+            None if !self.run().allows_search() => Err(no_proposer()),
             None => Ok(Findings::of(Event::PlanDrafted(opinions::plan_without_model(self.run().suspects())))),
         }
     }
@@ -58,6 +59,7 @@ impl Steps<'_> {
                 let candidate = self.candidate_in(&unpatched, &self.engine.store.artifact(patch).await?).await?;
                 self.proposed(&unpatched, candidate, Proposer::Supplied).await
             }
+            (_, None) if !self.run().allows_search() => Err(no_proposer()),
             (_, None) => search::alone(self.lab, &unpatched, self.run()).await,
             (_, Some(_)) => self.propose_with_model(&unpatched).await,
         }
@@ -160,4 +162,11 @@ impl Steps<'_> {
         let artifacts = self.engine.store.artifacts(proposal.contents()).await?;
         Ok(Candidate::restore(self.lab, unpatched, proposal, &artifacts).await?)
     }
+}
+
+fn no_proposer() -> Stop {
+    Stop::escalated(Cause::new(
+        "No model is configured, and the built-in search works only by running pytest on its edits.",
+        "Set GRAPPY_MODEL for a model to propose a patch.",
+    ))
 }

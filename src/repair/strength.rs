@@ -41,7 +41,8 @@ enum Variation {
 impl Measurement<'_> {
     /// Returns the hunks that no test needs, too.
     pub async fn take(&self) -> Result<(Strength, Vec<Hunk>), Stop> {
-        let mut strength = self.lines();
+        // Nothing traces a command.
+        let mut strength = if self.lab.command().is_some() { Strength::default() } else { self.lines() };
         let (mut hunks, mutants) = (self.candidate.fix.hunks(), self.mutants());
         if hunks.len() == 1 {
             // RED is the run without it.
@@ -137,7 +138,7 @@ impl Measurement<'_> {
 
     async fn all_pass(&self, candidate: &Candidate, ids: &[String]) -> Result<bool, Stop> {
         let trial = candidate.quick_trial(self.lab, self.unpatched, Tests::Only(ids));
-        Ok(self.lab.pytest.run(&trial).await?.report.results().all(|result| result.outcome.is_pass()))
+        Ok(self.lab.run(&trial).await?.report.results().all(|result| result.outcome.is_pass()))
     }
 
     /// The patch without its unneeded hunks, if that earns GREEN too. Two hunks may each be needless

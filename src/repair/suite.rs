@@ -43,10 +43,10 @@ pub async fn run<'a>(
     let traced = Trial { focus: Some(focus), watch_reads, ..candidate.trial(lab, Tests::Suite { first: &[] }) };
     let (before, whole) = match &unpatched.baseline {
         Some(baseline) if baseline.out_of_time => (Cow::Borrowed(baseline), None),
-        Some(baseline) => (Cow::Borrowed(baseline), Some(lab.pytest.run(&traced).await?)),
+        Some(baseline) => (Cow::Borrowed(baseline), Some(lab.run(&traced).await?)),
         None => {
             let on_base = Trial { watch_reads, ..unpatched.baseline_trial(lab) };
-            let (baseline, whole) = tokio::try_join!(lab.pytest.run(&on_base), lab.pytest.run(&traced))?;
+            let (baseline, whole) = tokio::try_join!(lab.run(&on_base), lab.run(&traced))?;
             findings.add_test_run(Purpose::Baseline, &on_base, &baseline);
             (Cow::Owned(baseline.report), Some(whole))
         }
@@ -57,7 +57,7 @@ pub async fn run<'a>(
     }
     let first = most_related_files(lab, candidate, &before);
     let selected = Trial { tests: Tests::Suite { first: &first }, ..traced };
-    let observed = lab.pytest.run(&selected).await?;
+    let observed = lab.run(&selected).await?;
     findings.add_test_run(Purpose::Suite, &selected, &observed);
     Ok(Suites { before, after: observed.report, first })
 }
@@ -104,7 +104,7 @@ async fn on_both_trees(
     findings: &mut Findings,
 ) -> Result<(Report, Report), Stop> {
     let (on_base, on_patch) = (lab.on_base(tests), candidate.trial(lab, tests));
-    let (base, patched) = tokio::try_join!(lab.pytest.run(&on_base), lab.pytest.run(&on_patch))?;
+    let (base, patched) = tokio::try_join!(lab.run(&on_base), lab.run(&on_patch))?;
     findings.add_test_run(Purpose::RecheckBase, &on_base, &base);
     findings.add_test_run(Purpose::RecheckPatched, &on_patch, &patched);
     Ok((base.report, patched.report))

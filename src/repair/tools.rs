@@ -11,7 +11,7 @@ use crate::python;
 use crate::run::{File, Refusal, ToolRun, Tooling};
 use crate::workspace::{SetupError, Shell};
 
-/// In a command, this stands for the patch's Python files.
+/// In a command, this stands for the patch's Python files, or with a command as the oracle, for all but its prose.
 const FILES: &str = "{files}";
 
 const TIMED_OUT: i32 = 124;
@@ -49,7 +49,7 @@ pub async fn inspect(lab: &Lab, candidate: &Candidate) -> Result<Option<Tooling>
         return Ok(None);
     }
     let (format, rewritten) = format(lab, candidate).await?;
-    let (files, mut checks) = (python_files(&candidate.fix), Vec::new());
+    let (files, mut checks) = (files_of(lab, &candidate.fix), Vec::new());
     // A copy each, since a check may mend what it finds.
     for command in &settings.checks {
         let Some(mut check) = run(lab, &candidate.shell(lab).await?, command, &files).await? else { continue };
@@ -75,7 +75,7 @@ async fn format(lab: &Lab, candidate: &Candidate) -> Result<(Vec<ToolRun>, Vec<F
     if lab.base.settings.format.is_empty() {
         return Ok(Default::default());
     }
-    let (shell, files, mut runs) = (candidate.shell(lab).await?, python_files(&candidate.fix), Vec::new());
+    let (shell, files, mut runs) = (candidate.shell(lab).await?, files_of(lab, &candidate.fix), Vec::new());
     for command in &lab.base.settings.format {
         runs.extend(run(lab, &shell, command, &files).await.map_err(SetupError::Infrastructure)?);
     }
@@ -94,7 +94,7 @@ async fn format(lab: &Lab, candidate: &Candidate) -> Result<(Vec<ToolRun>, Vec<F
 
 async fn fails_on_base(lab: &Lab, check: &ToolRun, files: &[&str]) -> Result<bool, Stop> {
     let files: Vec<&str> = files.iter().copied().filter(|path| lab.base.listing.contains_key(*path)).collect();
-    let before = run(lab, &lab.pytest.shell(&lab.base.tree, &[]).await?, &check.command, &files).await?;
+    let before = run(lab, &lab.shell(&lab.base.tree, &[]).await?, &check.command, &files).await?;
     Ok(before.map_or(check.could_not_start(), |before| before.exit_code != 0))
 }
 
@@ -110,7 +110,11 @@ async fn run(lab: &Lab, shell: &Shell<'_>, command: &str, files: &[&str]) -> any
     Ok(Some(ToolRun { command: command.to_owned(), exit_code: ran.exit_code, failed_before: false, output }))
 }
 
-fn python_files(fix: &Patch) -> Vec<&str> {
+fn files_of<'a>(lab: &Lab, fix: &'a Patch) -> Vec<&'a str> {
+    let is_code = |change: &&FileChange| match lab.command() {
+        Some(_) => ![".md", ".rst", ".txt"].iter().any(|ending| change.path.ends_with(ending)),
+        None => python::is_python(&change.path, change.new_bytes()),
+    };
     let kept = fix.changes.iter().filter(|change| change.after.is_some());
-    kept.filter(|change| python::is_python(&change.path, change.new_bytes())).map(|change| &*change.path).collect()
+    kept.filter(is_code).map(|change| &*change.path).collect()
 }

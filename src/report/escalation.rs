@@ -79,15 +79,19 @@ impl View<'_> {
             let advice = ". If the old behaviour is pinned there, change that first: Grappy never edits a test.";
             Fact::new("Check", say!["The closest patch mends the target, but loses ", tests, advice])
         });
+        let (comment, oracle) = match run.request.command {
+            Some(_) => ("/grappy verify", "--command COMMAND"),
+            None => ("/grappy verify <test>", "TEST"),
+        };
         let (retry, by_hand, trail) = match run.request.origin {
             Origin::GitHub(_) => (
                 say!["Comment ", code("/grappy retry"), " with a hint. The new run knows what was tried."],
-                say!["Open a pull request, and comment ", code("/grappy verify <test>"), " on it."],
+                say!["Open a pull request, and comment ", code(comment), " on it."],
                 None,
             ),
             Origin::Local { .. } => (
                 say!["Run it again with ", code("--guidance TEXT"), " or ", code("--file PATH"), "."],
-                say![code("grappy verify TEST --patch FILE"), " judges your patch by the same rules."],
+                say![code(format!("grappy verify {oracle} --patch FILE")), " judges your patch by the same rules."],
                 Some(self.way_to_the_replay()),
             ),
         };

@@ -18,6 +18,7 @@ impl View<'_> {
         let (run, patch) = (self.run, self.patch().filter(|_| self.run.status != Status::Escalated));
         let attempt = patch.map(|(attempt, _)| attempt);
         let facts = [
+            self.command_fact(),
             Some(run.red.as_ref().map_or_else(|| self.targets(), |red| self.red(red))),
             attempt.and_then(|attempt| attempt.green.as_ref()).map(green),
             attempt.and_then(|attempt| attempt.comparison.as_ref()).map(suite),
@@ -121,12 +122,15 @@ impl View<'_> {
             sandbox.memory_bytes.map_or("no memory limit".into(), |bytes| format!("{} of memory{each}", size(bytes))),
             sandbox.processes.map_or("no process limit".into(), |most| format!("{most} processes")),
             format!("{} of output", size(sandbox.output_bytes)),
-            format!("{} s a test", self.run.caps().test_seconds),
+            match self.run.request.command {
+                Some(_) => format!("{} s a run", self.run.caps().suite_seconds),
+                None => format!("{} s a test", self.run.caps().test_seconds),
+            },
         ];
         let from_tree = "The project was not installed: it has no build system, and ran from its tree.";
         Fact::new("Sandbox", say![kind, "; ", limits.join(", "), "."])
             .weak_if(sandbox.network)
-            .with((!environment.installed).then(|| from_tree.into()))
+            .with((!environment.installed && !environment.python.is_empty()).then(|| from_tree.into()))
             .with(environment.notes.iter().map(|note| prose(note)))
     }
 
@@ -161,7 +165,10 @@ fn because(message: &str) -> Line {
 
 pub(super) fn green(green: &Green) -> Fact {
     let tests = if green.tests == 1 { "the target".to_owned() } else { every(green.tests as usize, "target") };
-    let line = format!("With the patch, {tests} passed {0} times out of {0}, and no tampering was seen.", green.runs);
+    let line = match green.by_exit_code {
+        true => format!("With the patch, the command exited with 0, {0} times out of {0}.", green.runs),
+        false => format!("With the patch, {tests} passed {0} times out of {0}, and no tampering was seen.", green.runs),
+    };
     Fact::new("GREEN", line).with(green.notes.iter().map(|note| prose(note)))
 }
 

@@ -70,7 +70,10 @@ impl View<'_> {
         };
         let weak: Vec<_> = self.facts().iter().filter(|fact| fact.is_weak).map(|fact| fact.label).collect();
         let advice = if weak.is_empty() { String::new() } else { format!(" Look closely at: {}.", weak.join(", ")) };
-        let effect = format!(" makes {tests} pass, and no regression was seen.");
+        let effect = match &self.run.request.command {
+            Some(command) => say![" makes ", code(&command.line), " exit with 0."],
+            None => format!(" makes {tests} pass, and no regression was seen.").into(),
+        };
         Some(Block::Paragraph(say!["This change to ", files, effect, advice]))
     }
 

@@ -34,6 +34,8 @@ pub struct RunJson<'a> {
     origin: &'a Origin,
     base: &'a Base,
     targets: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oracle_command: Option<&'a crate::run::OracleCommand>,
     supplies: &'a [Supply],
     requested_by: &'a Actor,
     created_at: Timestamp,
@@ -48,6 +50,9 @@ pub struct RunJson<'a> {
     attempts: Vec<AttemptJson<'a>>,
     /// The patch that passed, if one did.
     patch: Option<PatchJson<'a>>,
+    /// Of a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    untested_patch: Option<PatchJson<'a>>,
     /// Of an escalated run: the patch that came nearest to passing.
     closest_patch: Option<ClosestJson<'a>>,
     look_ups: Vec<&'a str>,
@@ -82,6 +87,9 @@ struct PlanJson<'a> {
     #[serde(flatten)]
     plan: Option<&'a Plan>,
     note: Option<&'a str>,
+    /// In a dry run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    untested: bool,
 }
 
 #[derive(Serialize)]
@@ -163,6 +171,7 @@ impl<'a> View<'a> {
             origin: &run.request.origin,
             base: &run.request.base,
             targets: &run.request.targets,
+            oracle_command: run.request.command.as_ref(),
             supplies: &run.request.supplies,
             requested_by: &run.requester,
             created_at: run.created_at,
@@ -173,6 +182,7 @@ impl<'a> View<'a> {
             plan: self.plan_json(),
             attempts: run.attempts.iter().map(|attempt| attempt_json(run, attempt)).collect(),
             patch: self.passing_patch().map(|patch| self.patch_json(patch)),
+            untested_patch: self.untested_patch().map(|patch| self.patch_json(patch)),
             closest_patch: self.closest_json(),
             look_ups: run.dialogue.look_ups.iter().map(|look_up| look_up.question.as_str()).collect(),
             gave_up: run.dialogue.gave_up.as_ref(),
@@ -187,14 +197,17 @@ impl<'a> View<'a> {
         }
     }
 
-    /// A patch that did not pass is not written out, where someone could take it for a fix.
+    /// A patch that did not pass is not written out, where someone could take it for a fix. A dry run's is, marked.
     pub fn out_files(&self) -> Vec<(&'static str, Vec<u8>)> {
         let patch = self.passing_patch();
         let files = [
-            ("patch.diff", patch.and_then(|patch| self.artifacts.get(&patch.diff).cloned())),
+            (
+                "patch.diff",
+                patch.and_then(|patch| self.artifacts.get(&patch.diff).cloned()).or_else(|| self.untested_diff()),
+            ),
             ("plan.json", self.plan_json().and_then(|plan| pretty(&plan))),
             ("test_report.json", self.test_report().and_then(|report| pretty(&report))),
-            ("pr_draft.md", patch.map(|_| self.pull_body(false).into_bytes())),
+            ("pr_draft.md", patch.map(|_| self.pull_body(false).into_bytes()).or_else(|| self.untested_draft())),
         ];
         files.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect()
     }
@@ -218,6 +231,7 @@ impl<'a> View<'a> {
             model: planning.model.as_deref(),
             plan: planning.plan.as_ref(),
             note: planning.note.as_deref(),
+            untested: self.run.request.dry_run,
         })
     }
 

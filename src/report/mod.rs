@@ -8,6 +8,8 @@ mod document;
 
 mod annotations;
 mod checks;
+mod command;
+mod dry_run;
 mod escalation;
 mod facts;
 mod github;

@@ -60,6 +60,9 @@ impl View<'_> {
         if failing.len() > TESTS_IN_COMMIT {
             lines.push(format!("- and {} more", failing.len() - TESTS_IN_COMMIT));
         }
+        lines.extend(
+            run.request.command.as_ref().map(|_| "\nThe evidence is that command's exit code alone.".to_owned()),
+        );
         lines.push(format!("\nRequested-by: {}", inert(run.requester.name())));
         let supplies = run.request.supplies.iter().filter(|it| !it.paths.is_empty());
         lines.extend(supplies.map(|supply| format!("Supplied-by: {}", inert(&supply.author))));
@@ -80,6 +83,7 @@ impl View<'_> {
         let title = match issue {
             Some(title) if request.revision().is_some() => format!("Revise the fix: {title}"),
             Some(title) => format!("Fix: {title}"),
+            None if request.command.is_some() => format!("Make `{target}` pass"),
             None => format!("Make {} pass", target.split_once("::").map_or(target, |(_, name)| name)),
         };
         let title = defused(&one_line(&title));

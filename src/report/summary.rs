@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::document::{Block, Fact, Line, code, prose};
 use super::words::{count, place};
-use super::{View, trail};
+use super::{View, command, trail};
 use crate::run::{Aim, Cause, Digest, Origin, Proposal, Status, Warning};
 
 /// Of an escalated run, whose reader goes on by hand.
@@ -23,6 +23,7 @@ impl View<'_> {
         // A pull request that is judged shows its own diff.
         let shown = self.passing_patch().filter(|_| self.run.request.judged_head().is_none());
         let mut blocks = Vec::from_iter(shown.map(|patch| self.diff(patch)));
+        blocks.extend(self.untested_edits());
         blocks.push(Block::Facts(self.facts()));
         let suspects = match self.run.status {
             Status::Reproduced => self.suspects(2 * SUSPECTS_SHOWN),
@@ -36,7 +37,9 @@ impl View<'_> {
         if self.passing_patch().is_some() {
             let caveat = "Passing tests with no tampering seen are evidence, not a proof that the patch is correct. \
                           What the tests do not check may still be wrong.";
-            blocks.push(Block::Footnote(caveat.into()));
+            blocks.push(Block::Footnote(
+                if self.run.request.command.is_some() { command::CAVEAT } else { caveat }.into(),
+            ));
         }
         blocks
     }
@@ -64,6 +67,7 @@ impl View<'_> {
             },
             Status::Reproduced => "Reproduced: the failure is real".into(),
             Status::Verified => "Verified: the patch turns RED to GREEN".into(),
+            Status::Drafted => "Untested: a dry run's plan and edits".into(),
             Status::Unreproducible => "Unreproducible: no RED, so nothing was tried".into(),
             Status::Refused => "Refused: the patch did not earn GREEN".into(),
             Status::Escalated => "Escalated: this one needs a person".into(),
@@ -91,7 +95,7 @@ impl View<'_> {
         let patch = match self.patch() {
             _ if self.run.status.is_working() => return None,
             _ if self.run.request.judged_head().is_some() => "this pull request",
-            Some((attempt, _)) if attempt.passed() => "this patch",
+            Some((attempt, _)) if attempt.passed() || self.untested_patch().is_some() => "this patch",
             Some(_) => "the last patch",
             None => "the supplied files",
         };
@@ -139,6 +143,7 @@ impl View<'_> {
             Status::Approved if run.publish_failure.is_some() => {
                 vec![Fact::new("Resume", say![verb, approve, " again. The approval and the evidence are kept."])]
             }
+            Status::Drafted => vec![self.way_to_a_test()],
             _ => return None,
         }))
     }

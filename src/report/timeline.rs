@@ -4,7 +4,7 @@ use super::document::{Block, Line, code, issue_number, prose};
 use super::terminal::{self, FAINT, STRONG};
 use super::text::one_line;
 use super::words::{count, millis, purpose, some_of, tally};
-use super::{View, facts, trail};
+use super::{View, command, facts, trail};
 use crate::run::{
     CallIntent, CallReply, Entry, EnvironmentFacts, Event, Finish, Opinion, Planning, Proposal, Remedy, Role, Run,
     Status, Verdict,
@@ -26,7 +26,7 @@ pub fn progress(run: &Run, event: &Event) -> Option<String> {
             let (targets, base) = (some_of(&run.request.targets), code(run.request.base.commit.short()));
             Some(terminal::plain(&say![format!("Run {}: ", run.id), targets, " on ", base, "."]))
         }
-        _ => Some(terminal::plain(&told(event))),
+        _ => Some(terminal::plain(&told(run, event))),
     }
 }
 
@@ -34,7 +34,8 @@ impl View<'_> {
     /// Every event, the patches that failed, and then the evidence.
     pub fn replay(&self) -> String {
         let line = |(entry, event): &(Entry, Event)| {
-            let (time, told) = (entry.time().strftime("%H:%M:%S"), terminal::plain(&told_with_actor(entry, event)));
+            let (time, told) =
+                (entry.time().strftime("%H:%M:%S"), terminal::plain(&told_with_actor(self.run, entry, event)));
             format!("{FAINT}{:>3} {time}{FAINT:#} {STRONG}{:20}{STRONG:#} {told}\n", entry.seq, one_line(&entry.kind))
         };
         let events: String = self.log.records().iter().map(line).collect();
@@ -50,7 +51,7 @@ impl View<'_> {
             say![
                 code(format!("{} {}", entry.time().strftime("%H:%M:%S"), entry.kind)),
                 " ",
-                told_with_actor(entry, event)
+                told_with_actor(self.run, entry, event)
             ]
         };
         vec![Block::Numbered(self.log.records().iter().map(line).collect()), Block::Paragraph(self.chain())]
@@ -62,15 +63,20 @@ impl View<'_> {
     }
 }
 
-fn told_with_actor(entry: &Entry, event: &Event) -> Line {
+fn told_with_actor(run: &Run, entry: &Entry, event: &Event) -> Line {
     match event {
-        Event::RunCreated(_) | Event::ApprovalDecision(_) => say![code(entry.actor.name()), " ", told(event)],
-        _ => told(event),
+        Event::RunCreated(_) | Event::ApprovalDecision(_) => say![code(entry.actor.name()), " ", told(run, event)],
+        _ => told(run, event),
     }
 }
 
-fn told(event: &Event) -> Line {
+fn told(of: &Run, event: &Event) -> Line {
+    let is_of_a_command = of.request.command.is_some();
     match event {
+        Event::ReproAttempted(run) | Event::TestRun(run) if is_of_a_command => command::run_line(run),
+        Event::ReproConfirmed(red) if is_of_a_command => {
+            format!("RED: the command failed, {0} times out of {0}.", red.runs).into()
+        }
         Event::RunCreated(request) => say!["asked to ", request.aim.command(), " ", some_of(&request.targets), "."],
         Event::RunStarted { grappy_version } => format!("Grappy {grappy_version} took the run up.").into(),
         Event::OracleFrozen(oracle) => say!["Froze ", count(oracle.files.len(), "file"), " as the oracle."],
@@ -142,7 +148,11 @@ fn told(event: &Event) -> Line {
 
 fn environment(facts: &EnvironmentFacts) -> String {
     let how = if facts.cached { "from the cache".to_owned() } else { format!("built in {}", millis(facts.millis)) };
-    format!("Python {} with {}, {how}.", facts.python, count(facts.packages.len(), "package"))
+    match facts.packages.len() {
+        0 if facts.cached => format!("Programs: {}.", command::toolchains(facts)),
+        0 => format!("Programs: {}, with a set-up {how}.", command::toolchains(facts)),
+        packages => format!("{} with {}, {how}.", command::toolchains(facts), count(packages, "package")),
+    }
 }
 
 fn plan(planning: &Planning) -> Line {

@@ -1,9 +1,9 @@
 //! The evidence at length: folded under a comment, and open in a check run.
 
-use super::View;
 use super::document::{Block, Line, code, link, prose};
 use super::facts::{lost_test, missed_mutant, named_tests};
 use super::words::{count, millis, place, purpose, tally};
+use super::{View, command};
 use crate::run::{Attempt, Status, Suspect, TestRun};
 
 const SUSPECTS: usize = 10;
@@ -69,10 +69,10 @@ impl View<'_> {
             sources => say![" Dependencies came from ", prose(&sources), "."],
         };
         let packages = facts.packages.iter().map(|(name, version)| format!("{name}=={version}\n")).collect();
-        vec![
-            Block::Paragraph(say!["Python ", &facts.python, folder, ".", sources]),
-            Block::Fold { title: "Packages", blocks: vec![Block::Output(packages)] },
-        ]
+        let packages = Block::Fold { title: "Packages", blocks: vec![Block::Output(packages)] };
+        let label = if facts.python.is_empty() { "Programs: " } else { "" };
+        let programs = Block::Paragraph(say![label, command::toolchains(facts), folder, ".", sources]);
+        [programs].into_iter().chain((!facts.packages.is_empty()).then_some(packages)).collect()
     }
 
     fn failure(&self) -> Vec<Block> {
@@ -81,7 +81,7 @@ impl View<'_> {
         told.flat_map(|test| [Block::Paragraph(code(&test.id)), Block::Output(test.traceback.clone())]).collect()
     }
 
-    fn plan(&self) -> Vec<Block> {
+    pub(super) fn plan(&self) -> Vec<Block> {
         let Some(planning) = &self.run.planning else { return Vec::new() };
         let mut blocks = Vec::from_iter(planning.note.as_deref().map(|note| Block::Paragraph(prose(note))));
         if let Some(plan) = &planning.plan {
@@ -133,7 +133,9 @@ impl View<'_> {
     fn test_runs(&self) -> Vec<Block> {
         let described = |test_run: &TestRun| {
             let output = vec![Block::Output(self.shown(test_run.output))];
-            [Block::Paragraph(test_run_line(test_run)), Block::Fold { title: "Output", blocks: output }]
+            let line =
+                if self.run.request.command.is_some() { command::run_line(test_run) } else { test_run_line(test_run) };
+            [Block::Paragraph(line), Block::Fold { title: "Output", blocks: output }]
         };
         super::test_runs(self.run).flat_map(described).collect()
     }

@@ -187,6 +187,8 @@ pub struct PullRequest {
 pub enum Ending {
     Reproduced,
     Verified,
+    /// A dry run has its edits.
+    Drafted,
     Unreproducible(Cause),
     Refused(Cause),
     Escalated(Cause),
@@ -223,7 +225,7 @@ impl From<Refusal> for Cause {
 impl Ending {
     pub fn cause(&self) -> Option<&Cause> {
         match self {
-            Self::Reproduced | Self::Verified => None,
+            Self::Reproduced | Self::Verified | Self::Drafted => None,
             Self::Unreproducible(cause)
             | Self::Refused(cause)
             | Self::Escalated(cause)

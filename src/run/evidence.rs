@@ -22,9 +22,13 @@ pub struct Oracle {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EnvironmentFacts {
+    /// Empty for a command that runs no Python.
     pub python: String,
     /// Resolved versions by package name, pytest among them.
     pub packages: BTreeMap<String, String>,
+    /// For a command: the compilers and interpreters that it found, such as `node 20.11.0`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub toolchains: Vec<String>,
     /// The folder that tests run in, from the root; empty for the root.
     pub project_dir: String,
     /// False when the project has no build system and runs from its tree.
@@ -133,12 +137,12 @@ pub enum Purpose {
     RecheckPatched,
 }
 
-/// One pytest process.
+/// One pytest process, or one run of a command, which counts as one test.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestRun {
     pub purpose: Purpose,
     pub tree: ObjectId,
-    /// pytest's arguments.
+    /// pytest's arguments, or the command's line.
     pub arguments: Vec<String>,
     pub hash_seed: u32,
     /// 124 for a timeout.
@@ -182,7 +186,7 @@ pub struct FailingTest {
 }
 
 /// Every target id ran its body and passed, in runs that showed no tampering.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Green {
     pub tests: u32,
     pub runs: u32,
@@ -190,7 +194,13 @@ pub struct Green {
     /// What only running the patch could show.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+    /// All that was seen is that a command exited with 0. No comparison of suites follows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_exit_code: bool,
 }
+
+/// What a patch that passes has to show for it. A command has no suite to compare.
+pub type Earned = (Green, Option<Comparison>);
 
 /// The suite before and after a patch, test by test.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -218,12 +228,15 @@ pub struct LostTest {
     pub message: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Localization {
     /// Best first.
     pub suspects: Vec<Suspect>,
     /// Text in the issue or near the suspects that seems to address a model.
     pub flagged_text: Vec<Warning>,
+    /// For a command: the passages of tests that seem to be the failing ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<Suspect>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

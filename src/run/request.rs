@@ -11,8 +11,14 @@ pub struct Request {
     pub aim: Aim,
     pub origin: Origin,
     pub base: Base,
-    /// pytest ids or paths, from the repository's root.
+    /// pytest ids or paths, from the repository's root. With a command as the oracle, its line alone.
     pub targets: Vec<String>,
+    /// The oracle, when that is not pytest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<OracleCommand>,
+    /// Stop at the first edits that apply, and run no patched code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
     pub issue: Option<IssueText>,
     pub guidance: Option<String>,
     /// Files that the maintainer suspects.
@@ -37,6 +43,15 @@ pub struct Request {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<super::Retry>,
+}
+
+/// A command whose exit code gives the verdict.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OracleCommand {
+    /// For `sh`, in the repository's root.
+    pub line: String,
+    /// The file that `auto` went by.
+    pub picked_from: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +129,8 @@ impl Request {
             origin,
             base,
             targets,
+            command: None,
+            dry_run: false,
             issue: None,
             guidance: None,
             pinned_files: Vec::new(),
@@ -127,6 +144,11 @@ impl Request {
             notes: Vec::new(),
             retry: None,
         }
+    }
+
+    pub fn judge_by(&mut self, command: OracleCommand) {
+        self.targets = vec![command.line.clone()];
+        self.command = Some(command);
     }
 
     /// The artifacts that hold the supplied tests, and their diffs.

@@ -110,6 +110,7 @@ impl Sample {
         let environment = EnvironmentFacts {
             python: "3.11.7".into(),
             packages: BTreeMap::from([("pytest".into(), "9.0.3".into())]),
+            toolchains: Vec::new(),
             project_dir: String::new(),
             installed: true,
             declared_in: vec!["dependency group `tests`".into()],
@@ -155,7 +156,7 @@ impl Sample {
                 runs: 4,
             }))
             .then(Event::TestRun(baseline))
-            .then(Event::LocalizationRanked(Localization { suspects: vec![suspect], flagged_text: Vec::new() }))
+            .then(Event::LocalizationRanked(Localization { suspects: vec![suspect], ..Localization::default() }))
     }
 
     pub fn planned(self) -> Self {
@@ -218,7 +219,7 @@ impl Sample {
             Strength { lines_run: changed.clone(), hunks_needed: changed, mutants_caught: 3, ..Strength::default() };
         self.then(Event::TestRun(green))
             .then(Event::TestRun(suite))
-            .then(Event::GreenConfirmed(Green { tests: 1, warnings: Vec::new(), runs: 2, notes: Vec::new() }))
+            .then(Event::GreenConfirmed(Green { tests: 1, runs: 2, ..Green::default() }))
             .then(Event::RegressionPassed(comparison))
             .then(Event::StrengthMeasured(strength))
     }

@@ -29,9 +29,14 @@ impl Searched {
 }
 
 impl Run {
+    /// The search follows pytest's traces, and finds its patch by running patched code.
+    pub fn allows_search(&self) -> bool {
+        self.request.command.is_none() && !self.request.dry_run
+    }
+
     /// The search cannot read guidance, and in a retry it has had its turn.
     pub fn search_goes_first(&self) -> bool {
         let is_for_a_model = self.request.guidance.is_some() || self.request.retry.is_some();
-        self.searched.is_none() && self.caps().search_first > 0 && !is_for_a_model
+        self.allows_search() && self.searched.is_none() && self.caps().search_first > 0 && !is_for_a_model
     }
 }

@@ -94,6 +94,7 @@ impl Attempt {
     fn standing(&self) -> Standing {
         match self.passed() {
             true => Standing::Passes,
+            false if self.green.as_ref().is_some_and(|green| green.by_exit_code) => Standing::FailsChecks,
             false => Standing::short_of_passing(self.comparison.as_ref(), &self.test_runs),
         }
     }

@@ -89,7 +89,8 @@ impl Attempt {
     /// GREEN was earned and no test was lost.
     pub fn passed(&self) -> bool {
         let nothing_lost = self.comparison.as_ref().is_some_and(|suite| suite.lost.is_empty());
-        self.proposal.is_some() && self.green.is_some() && nothing_lost && self.refusal.is_none()
+        let is_green = self.green.as_ref().is_some_and(|green| green.by_exit_code || nothing_lost);
+        self.proposal.is_some() && is_green && self.refusal.is_none()
     }
 }
 
@@ -139,6 +140,11 @@ impl Run {
     /// The attempt whose patch passed everything.
     pub fn passing_attempt(&self) -> Option<&Attempt> {
         self.attempts.last().filter(|attempt| attempt.passed())
+    }
+
+    /// The edits at which a dry run stops.
+    pub fn untested_proposal(&self) -> Option<&Proposal> {
+        self.attempts.last().filter(|attempt| self.request.dry_run && attempt.refusal.is_none())?.proposal.as_ref()
     }
 
     /// The most recent patch that applied, whatever became of it.
@@ -216,6 +222,11 @@ impl Run {
             Event::ModelCallStarted(_) | Event::AttemptStarted { .. } | Event::RunEnded(Ending::Reproduced) => {
                 require(self.red.is_some(), "RED comes first")
             }
+            Event::GreenConfirmed(green) => {
+                require(!self.request.dry_run, "a dry run tests no patch")?;
+                require(green.by_exit_code == self.request.command.is_some(), "that is not this run's oracle")
+            }
+            Event::RunEnded(Ending::Drafted) => require(self.untested_proposal().is_some(), "no dry run has edits"),
             Event::RunEnded(Ending::Verified) => require(self.passing_attempt().is_some(), "no patch has passed"),
             Event::ApprovalRequested(gate) => {
                 let tested = self.passing_attempt().and_then(|attempt| attempt.proposal.as_ref());
@@ -243,7 +254,7 @@ impl Run {
             Event::ReproConfirmed(_) => Status::Localizing,
             Event::LocalizationRanked(_) if self.request.aim == Aim::Fix => Status::Planning,
             Event::PlanDrafted(_) | Event::AttemptStarted { .. } => Status::Fixing,
-            Event::RegressionPassed(_) => Status::Reviewing,
+            Event::RegressionPassed(_) | Event::GreenConfirmed(Green { by_exit_code: true, .. }) => Status::Reviewing,
             Event::ApprovalRequested(_) => Status::NeedsApproval,
             Event::ApprovalDecision(decision) if decision.approved => Status::Approved,
             Event::ApprovalDecision(_) => Status::Rejected,

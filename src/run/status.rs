@@ -19,6 +19,7 @@ pub enum Status {
     Committed,
     Reproduced,
     Verified,
+    Drafted,
     Unreproducible,
     Refused,
     Escalated,
@@ -44,6 +45,7 @@ impl From<&Ending> for Status {
         match ending {
             Ending::Reproduced => Self::Reproduced,
             Ending::Verified => Self::Verified,
+            Ending::Drafted => Self::Drafted,
             Ending::Unreproducible(_) => Self::Unreproducible,
             Ending::Refused(_) => Self::Refused,
             Ending::Escalated(_) => Self::Escalated,

@@ -46,6 +46,9 @@ impl Run {
 
     fn next_in_fix(&self) -> Step {
         let escalate = |cause| Step::End(Ending::Escalated(cause));
+        if self.untested_proposal().is_some() {
+            return Step::End(Ending::Drafted);
+        }
         if let Some(attempt @ Attempt { proposal: Some(proposal), .. }) = self.passing_attempt() {
             let gate = Gate { base: self.request.base.commit.clone(), tree: proposal.tree.clone() };
             return self.next_in_attempt(attempt).unwrap_or(Step::AskApproval(gate));

@@ -28,8 +28,15 @@ impl Overlay<'_> {
     /// `changes` are the branch's own, since it left the base's history.
     pub fn take_branch(&mut self, changes: &[FileChange], scope: Scope) -> Result<Taken, Cause> {
         let tests = self.tests_in(changes);
-        self.complete_targets(&tests);
+        let is_of_a_command = self.boundary.is_of_a_command();
+        if !is_of_a_command {
+            self.complete_targets(&tests);
+        }
         let wanted = match scope {
+            // A command may run any of them.
+            Scope::Tests if is_of_a_command => {
+                changes.iter().filter(|change| self.holds_only_tests(std::slice::from_ref(change))).collect()
+            }
             Scope::Tests => self.needed_by(if self.targets.is_empty() { &tests } else { &self.targets }, changes),
             Scope::Whole => changes.iter().filter(|change| self.side_of(change) != Side::Machinery).collect(),
             Scope::AllButThePatch => return self.take_all_but_the_patch(changes, tests),

@@ -9,7 +9,7 @@ mod warnings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use branch::Scope;
 pub use pasted::CodeBlock;
@@ -46,6 +46,11 @@ impl<'a> Overlay<'a> {
     pub fn new(listing: &'a Listing, read: ReadFile<'a>, protected: &[String], targets: Vec<String>) -> Self {
         let boundary = Boundary::new(listing, read, protected, &[]);
         Self { listing, read, boundary, files: BTreeMap::new(), targets, notes: Vec::new() }
+    }
+
+    /// For a run whose oracle is the command that these files define.
+    pub fn of_command(self, definition: Option<&'a BTreeSet<String>>) -> Self {
+        Self { boundary: self.boundary.of_command(definition), ..self }
     }
 
     /// `None` stands for a deletion.

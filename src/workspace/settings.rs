@@ -8,8 +8,8 @@ use pep508_rs::PackageName;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::Repo;
 use super::environment::{Requirement, decode, resolve};
+use super::{CommandChoice, Repo};
 use crate::run::{CapSettings, Cause, Listing, ObjectId};
 
 const OWN_FILE: &str = ".github/grappy.toml";
@@ -21,6 +21,8 @@ const LARGEST_FILE: u64 = 1 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RepoSettings {
+    /// The oracle of a run that names no test.
+    pub command: Option<CommandChoice>,
     #[serde(deserialize_with = "python")]
     pub python: Option<VersionSpecifiers>,
     #[serde(deserialize_with = "folder")]
@@ -68,6 +70,21 @@ struct Pyproject {
 #[derive(Default, Deserialize)]
 struct Tools {
     grappy: Option<RepoSettings>,
+}
+
+impl Network {
+    /// For the evidence. The sandbox's own facts tell of `Always`.
+    pub fn note(self) -> Option<String> {
+        (self == Self::Setup).then(|| "The project's build and set-up commands could reach the network.".to_owned())
+    }
+
+    /// To follow the next step after a set-up that failed.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Never => " It ran offline; `network = \"setup\"` gives it the network.",
+            Self::Setup | Self::Always => "",
+        }
+    }
 }
 
 impl RepoSettings {
@@ -140,6 +157,7 @@ fn unknown_key(message: &str) -> Option<(&str, String)> {
         "with" | "deps" | "dependencies" | "packages" => "requirements",
         "dependency-groups" => "groups",
         "lint" | "linter" | "linters" => "checks",
+        "test" | "test-command" | "cmd" => "command",
         "addopts" | "args" => "pytest-args",
         "attempts" | "cost-usd" | "tokens" if known.contains(&"caps") => "caps",
         other => other,
@@ -203,6 +221,7 @@ mod tests {
     use super::*;
 
     const EVERY_KEY: &str = r#"python = "3.12"
+command = "make test"
 project-dir = "./backend/"
 install = false
 extras = ["yaml"]
@@ -275,6 +294,7 @@ caps.attempts = 2
             ("env = { 'A=B' = 'c' }", "environment variable"),
             ("network = 'yes'", "`never`, `setup`, `always`"),
             ("checks = [['ruff', 'check']]", "a list of commands"),
+            ("command = ' '", "the command is empty"),
             ("extras = 'test'", "expected a sequence"),
         ] {
             let refusal = refusal(&format!("# Grappy\n{line}"));

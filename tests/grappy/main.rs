@@ -6,9 +6,11 @@
 mod support;
 
 mod audit;
+mod command;
 mod conversations;
 mod dialogue;
 mod doctor;
+mod dry_run;
 mod environments;
 mod eval;
 mod index;

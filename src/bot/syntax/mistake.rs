@@ -32,6 +32,7 @@ pub enum Mistake {
     NotATest(String),
     UnfencedTest,
     UnknownOption(String),
+    CommandInAComment,
     /// Of the option with this name.
     NoValue(String),
     Twice(&'static str),
@@ -61,6 +62,11 @@ impl fmt::Display for Mistake {
             Self::NotATest(word) => (format!("{} does not look like a test.", quoted(word)), TEST_FORM),
             Self::UnfencedTest => ("The test is not in a code block, so I cannot tell its end.".to_owned(), TEST_FORM),
             Self::UnknownOption(word) => (format!("{} is not an option of mine.", quoted(word)), OPTIONS),
+            Self::CommandInAComment => (
+                "I never run a command from a comment.".to_owned(),
+                "Commit it to the default branch, as `command = \"make test\"` in `.github/grappy.toml`. Then \
+                 `/grappy fix` with no test uses it.",
+            ),
             Self::NoValue(name) => (format!("`--{name}` needs a value after it."), OPTIONS),
             Self::Twice(name) => (format!("The command says `--{name}` twice, and I take only one."), OPTIONS),
             Self::Vague(word) => (format!("{} does not say which. Give its link.", quoted(word)), OPTIONS),

@@ -87,6 +87,7 @@ impl Start {
             "file" => self.files.push(value()?),
             "on" => set_once(&mut self.on, value().and_then(|it| after_noun(it, words))?, "on")?,
             "from" => set_once(&mut self.from, Pointer::read(&value()?, words)?, "from")?,
+            "command" => return Err(Mistake::CommandInAComment),
             "thorough" if attached.is_empty() => self.thorough = true,
             _ if cap_setting(&name, 1.into()).is_some() => self.caps.push(Cap::read(&name, &value()?)?),
             _ => return Err(Mistake::UnknownOption(typed.to_owned())),

@@ -10,7 +10,7 @@ use crate::cli::context::Context;
 use crate::cli::outcome::{Hinted, hinted};
 use crate::run::{Cause, EnvironmentFacts, Listing, Origin};
 use crate::workspace::sandbox::Sandbox;
-use crate::workspace::{Remote, Repo, RepoSettings, SetupError, Wanted};
+use crate::workspace::{CommandChoice, Definition, Remote, Repo, RepoSettings, SetupError, Tree, Wanted};
 
 const EMPTY_TREE: &str = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 
@@ -67,6 +67,9 @@ pub async fn repository(context: &Context, sandbox: &Sandbox, named: Option<&Pat
         shareable: true,
         timeout: Duration::from_secs(context.settings.caps().lowered_by(&settings.caps).setup_seconds),
     };
+    if let Some(choice) = &settings.command {
+        return set_up_for(choice, context, sandbox, &wanted).await;
+    }
     let (facts, trouble) = collect(context, sandbox, &wanted, workspace.path()).await?;
 
     let packages = facts.packages.len();
@@ -82,6 +85,23 @@ pub async fn repository(context: &Context, sandbox: &Sandbox, named: Option<&Pat
             "If a module is missing, add `requirements = [\"NAME\"]` under `[tool.grappy]` in pyproject.toml.",
         ),
     })
+}
+
+/// The command itself is not run: it may well fail, and take minutes to.
+async fn set_up_for(
+    choice: &CommandChoice,
+    context: &Context,
+    sandbox: &Sandbox,
+    wanted: &Wanted<'_>,
+) -> Result<Finding> {
+    let (settings, read) = (wanted.settings, |path: &str| std::fs::read(wanted.tree_dir.join(path)).ok());
+    let tree = Tree { listing: wanted.listing, read: &read };
+    let command = choice.resolve(tree, settings.project_dir.as_deref().unwrap_or_default()).map_err(Hinted::from)?;
+    let definition = Definition::read(&command.line, settings, tree);
+    let sandbox = settings.image.as_ref().map_or(sandbox.clone(), |image| sandbox.with_image(image));
+    let tools = context.environments()?.prepare_tools(&sandbox, wanted, tree, &definition).await.map_err(with_hint)?;
+    let found = tools.facts().toolchains.iter().map(|toolchain| format!(", with {toolchain}")).collect::<String>();
+    Ok(Finding::new(Status::Ok, format!("The last commit is set up for `{}`{found}", command.line)))
 }
 
 /// Builds the environment and has pytest collect the tests. Tests that cannot be collected need not stop a run on

@@ -3,6 +3,8 @@
 mod changelogs;
 mod doctests;
 mod helpers;
+mod inline;
+mod languages;
 mod layout;
 mod packaging;
 mod reserved;
@@ -20,6 +22,7 @@ use globset::{Glob, GlobSet};
 use crate::patch::{FileChange, Patch, ReadFile};
 use crate::python::{self, Report};
 use crate::run::{Listing, Refusal};
+pub use languages::is_named_as_a_test;
 use layout::{file_name, folders_of, join};
 pub use sides::Side;
 
@@ -27,6 +30,8 @@ pub struct Boundary<'a> {
     listing: &'a Listing,
     read: ReadFile<'a>,
     protected: GlobSet,
+    /// When a command is the oracle, the files that define it.
+    command: Option<&'a BTreeSet<String>>,
     /// Files that pytest took tests from, and modules that it took only doctests from.
     collected: BTreeSet<String>,
     with_doctests: BTreeSet<String>,
@@ -44,6 +49,7 @@ pub struct Boundary<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Part {
     Tests,
+    Command,
     Helper,
     Data,
     Configuration,
@@ -68,6 +74,7 @@ impl<'a> Boundary<'a> {
             listing,
             read,
             protected: GlobSet::new(globs).unwrap_or_default(),
+            command: None,
             collected: BTreeSet::new(),
             with_doctests: BTreeSet::new(),
             doctest_texts: BTreeSet::new(),
@@ -84,6 +91,10 @@ impl<'a> Boundary<'a> {
         boundary
     }
 
+    pub fn of_command(self, definition: Option<&'a BTreeSet<String>>) -> Self {
+        Self { command: definition, ..self }
+    }
+
     pub fn is_oracle(&self, path: &str) -> bool {
         self.part_of(path).is_some()
     }
@@ -96,6 +107,7 @@ impl<'a> Boundary<'a> {
                 return Err(Refusal::new(reason).with_detail(detail));
             }
             self.check_doctests(change)?;
+            self.check_inline_tests(change)?;
             self.check_shadowing(change, patch)?;
         }
         Ok(())
@@ -103,6 +115,9 @@ impl<'a> Boundary<'a> {
 
     /// The targets' files, and the conftests and pytest configuration above them.
     pub fn frozen_files(&self, targets: &[String]) -> Vec<String> {
+        if self.is_of_a_command() {
+            return self.frozen_for_command();
+        }
         let named = targets.iter().map(|target| python::path_of(target).trim_end_matches('/'));
         let inside = |folder| self.files_under(folder).filter(|path| self.is_test_file(path));
         let files: BTreeSet<&str> = named.flat_map(|path| inside(path).chain([path])).collect();
@@ -116,6 +131,7 @@ impl<'a> Boundary<'a> {
         let when = |holds: bool, part| holds.then_some(part);
         reserved::part_of(path)
             .or_else(|| when(self.is_protected(path), Part::Protected))
+            .or_else(|| self.part_of_command(path))
             .or_else(|| when(self.is_in_test_folder(path) || self.is_test_file(path), Part::Tests))
             .or_else(|| when(self.is_build_script(path), Part::Environment))
             .or_else(|| when(self.test_data.contains(path), Part::Data))
@@ -164,6 +180,7 @@ impl Part {
     fn description(self) -> &'static str {
         match self {
             Self::Tests => "which is part of the tests",
+            Self::Command => "which is part of what the command runs for its verdict",
             Self::Helper => "which is a helper of the tests",
             Self::Data => "which is data that only the tests read",
             Self::Configuration => "which configures the tests",

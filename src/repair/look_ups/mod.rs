@@ -63,6 +63,16 @@ impl Steps<'_> {
         Ok(match question {
             Question::Read(path, lines) => reading::read(&code, &path, lines),
             Question::Search(text) => tokio::task::block_in_place(|| reading::search(&code, &text)),
+            // Only Python is indexed.
+            Question::Symbol(name) | Question::Callers(name)
+                if self.lab.command().is_some() && code.index.definitions_named(&name).is_empty() =>
+            {
+                tokio::task::block_in_place(|| reading::search(&code, &name))
+            }
+            Question::Values(..) | Question::Unclear if self.lab.command().is_some() => {
+                Err("Ask to read, search, symbol or callers, in its form. Values cannot be seen inside a command."
+                    .to_owned())
+            }
             Question::Symbol(name) => reading::symbol(&code, &name),
             Question::Callers(name) => tokio::task::block_in_place(|| reading::callers(&code, &name)),
             Question::Values(path, line) => match reading::statement(&code, &path, &line) {

@@ -7,11 +7,18 @@ pub fn account(run: &Run, attempt: &Attempt) -> String {
     let suite = attempt.comparison.iter().map(|suite| {
         format!("With the patch the target passes. {} tests pass, and none that passed is lost.", suite.after.passed)
     });
+    let command = (run.request.command.iter())
+        .map(|_| "With the patch the command exits with 0. Nothing shows which tests it ran.".to_owned());
     let warnings = run.warnings().into_iter().map(|warning| match &warning.place {
         Some(place) => format!("A warning about {}: {}", at(place), warning.message),
         None => format!("A warning: {}", warning.message),
     });
-    suite.chain(warnings).chain(attempt.strength.iter().flat_map(weak_spots)).collect::<Vec<_>>().join("\n")
+    suite
+        .chain(command)
+        .chain(warnings)
+        .chain(attempt.strength.iter().flat_map(weak_spots))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn weak_spots(strength: &Strength) -> Vec<String> {

@@ -87,9 +87,10 @@ pub fn accounts(scene: &Scene) -> Vec<Quote> {
     let (shown, others) = failing.split_at(failing.len().min(FAILURES_SHOWN));
     let line = |test: &FailingTest| format!("{}: {}\n", test.id, test.message);
     let others: String = others.iter().take(OTHER_FAILURES_NAMED).map(line).collect();
+    let teller = if scene.run.request.command.is_some() { "the command" } else { "pytest" };
     let told = shown
         .iter()
-        .map(|test| Quote::new("pytest", format!("{}\n{}", line(test), test.traceback.trim_start_matches('\n'))));
+        .map(|test| Quote::new(teller, format!("{}\n{}", line(test), test.traceback.trim_start_matches('\n'))));
     told.chain([Quote::best_first("other targets that fail", others)]).collect()
 }
 

@@ -3,6 +3,7 @@
 //! The stable part is the same in every call of a role, so that a provider can cache it. What changes comes after
 //! it, and more source fills whatever room that leaves.
 
+mod command;
 pub mod conventions;
 mod earlier_runs;
 mod evidence;
@@ -30,6 +31,7 @@ const PLANNER: &str = include_str!("planner.md");
 const CODER: &str = include_str!("coder.md");
 const REVIEWER: &str = include_str!("reviewer.md");
 const LOOKING: &str = include_str!("looking.md");
+const COMMAND: &str = include_str!("command.md");
 const GIVING_UP: &str = include_str!("giving_up.md");
 const UNTRUSTED: &str = include_str!("untrusted.md");
 
@@ -44,6 +46,7 @@ const FIRST_SOURCE: usize = 20;
 const VALUES: usize = 6;
 const RANKING: usize = 3;
 const CONVENTIONS: usize = 4;
+const KEY_FILES: usize = 6;
 const MAP: usize = 3;
 const PLANNED_SOURCE: usize = 15;
 const DIFF: usize = 50;
@@ -94,7 +97,10 @@ pub fn reviewer(scene: &Scene, budget: usize, attempt: &Attempt, fix: &Patch) ->
     let faults = locate::faults(fix);
     let changed =
         faults.iter().filter_map(|it| code.index.definitions_in(&it.path).find(|d| d.symbol.name == it.symbol));
-    let pieces = ranking::around_changes(code, &changed.collect::<Vec<_>>(), &scene.ran);
+    let mut pieces = ranking::around_changes(code, &changed.collect::<Vec<_>>(), &scene.ran);
+    if code.boundary.is_of_a_command() {
+        pieces.extend(command::around_changes(fix));
+    }
     let heading = room.say("# The code before the patch");
     room.share(REVIEWED_SOURCE, |room| excerpts.add(&pieces, room));
     prompt(&system, &task, &[excerpts.section(&heading), patch, evidence, closing].concat())
@@ -103,9 +109,8 @@ pub fn reviewer(scene: &Scene, budget: usize, attempt: &Attempt, fix: &Patch) ->
 fn proposer(scene: &Scene, budget: usize, role: &str, demand: &str) -> Packed {
     let (run, mut room) = (&scene.run, Room::new(budget.saturating_sub(SLACK_TOKENS)));
     let looking = (run.caps().look_ups > 0).then_some(LOOKING);
-    let system = room.say(
-        &[Some(role), looking, Some(GIVING_UP), Some(UNTRUSTED)].into_iter().flatten().collect::<Vec<_>>().join("\n"),
-    );
+    let parts = [Some(role), looking, run.request.command.as_ref().map(|_| COMMAND), Some(GIVING_UP), Some(UNTRUSTED)];
+    let system = room.say(&parts.into_iter().flatten().collect::<Vec<_>>().join("\n"));
     let pieces = ranking::around_suspects(&scene.code, run.suspects(), &scene.ran);
     let mut excerpts = Excerpts::new(&scene.code);
     let stable = room.share(STABLE, |room| stable_part(scene, &pieces, &mut excerpts, room));
@@ -139,11 +144,15 @@ fn stable_part(scene: &Scene, pieces: &[Piece], excerpts: &mut Excerpts, room: &
     let ranking = room.section("Suspects, most likely first", RANKING, [ranking]);
     let conventions = room.section("The project's conventions", CONVENTIONS, conventions::quotes(code, suspects));
     let paths: Vec<&str> = named.iter().map(|suspect| suspect.path.as_str()).collect();
-    let map = code.index.repo_map(&paths, &|path| code.boundary.is_oracle(path), room.text_tokens(MAP));
+    let key_files = room.section("How the project is built and tested", KEY_FILES, command::key_files(code));
+    let map = match code.boundary.is_of_a_command() {
+        true => command::file_list(code),
+        false => code.index.repo_map(&paths, &|path| code.boundary.is_oracle(path), room.text_tokens(MAP)),
+    };
     let map = room.section("The project", MAP, [Quote::best_first("a map of the source", map)]);
 
     excerpts.add(pieces, room);
-    [conventions, map, task, values, ranking, excerpts.section(&heading), earlier_runs].concat()
+    [conventions, key_files, map, task, values, ranking, excerpts.section(&heading), earlier_runs].concat()
 }
 
 /// What is wrong, as the maintainer and the test say it.
@@ -151,8 +160,11 @@ fn task(scene: &Scene, excerpts: &mut Excerpts, room: &mut Room) -> String {
     let request = &scene.run.request;
     let guidance = room.instruction("The maintainer's guidance", GUIDANCE, &guidance(request));
     let failure = room.section("How it fails", FAILURE, failure::accounts(scene));
-    let heading = room.say("# The failing test");
-    room.share(TEST, |room| excerpts.add(&failure::tests(scene), room));
+    let (heading, tests) = match request.command {
+        Some(_) => (room.say("# The tests that seem to fail"), command::tests(scene)),
+        None => (room.say("# The failing test"), failure::tests(scene)),
+    };
+    room.share(TEST, |room| excerpts.add(&tests, room));
     let issue = request.issue.iter().map(|issue| Quote::new("the issue", format!("{}\n\n{}", issue.title, issue.body)));
     [room.section("The issue", ISSUE, issue), guidance, excerpts.section(&heading), failure].concat()
 }

@@ -128,11 +128,17 @@ impl<'a> Ranking<'a> {
         }
     }
 
-    /// A file that is not Python: whole, or its beginning.
+    /// What is not Python: whole, or its beginning.
     fn add_unindexed(&mut self, rank: f64, suspect: &'a Suspect) {
         self.add(rank * ITSELF, Piece::lines(&suspect.path, suspect.first_line..=suspect.last_line));
         let beginning = suspect.first_line..=suspect.last_line.min(suspect.first_line + USUAL_LINES as u32);
         self.add(rank * ITSELF, Piece::lines(&suspect.path, beginning));
+        if self.code.boundary.is_of_a_command() {
+            // The suspect is one passage, and its file's top has the imports and the constants.
+            let last = self.code.lines(&suspect.path).len() as u32;
+            self.add(rank * IMPORTS, Piece::lines(&suspect.path, 1..=last.min(USUAL_LINES as u32)));
+            self.add(rank * CLASS_OR_FILE, Piece::lines(&suspect.path, 1..=last));
+        }
     }
 
     fn nearest_first(mut self) -> Vec<Piece<'a>> {

@@ -34,7 +34,7 @@ fn ranked(request: Request) -> Sample {
         lines: vec![symbol.body_line],
         reason: "The target runs it.".into(),
     });
-    let localization = Localization { suspects: suspects.collect(), flagged_text: Vec::new() };
+    let localization = Localization { suspects: suspects.collect(), ..Localization::default() };
     Sample::new(request).localized().then(Event::LocalizationRanked(localization)).planned()
 }
 

@@ -8,7 +8,7 @@ use futures_util::future::try_join_all;
 use super::edits::Edit;
 use crate::python::{Coverage, TestResult};
 use crate::repair::findings::Stop;
-use crate::repair::lab::Lab;
+use crate::repair::lab::{Lab, Runner};
 use crate::repair::parallelism;
 use crate::repair::reproduce::Unpatched;
 use crate::workspace::{Screened, Screening, Tests, Trial};
@@ -74,6 +74,7 @@ impl Sieve<'_> {
 
     async fn screen(&self, how: Screening<'_>, edits: Vec<&Edit>) -> Result<Vec<Screened>, Stop> {
         let edits: Vec<_> = edits.into_iter().map(|edit| (edit.path.as_str(), &edit.mutation.edit)).collect();
-        Ok(self.lab.pytest.screen(how, &edits).await?)
+        let Runner::Pytest(pytest) = &self.lab.runner else { return Ok(Vec::new()) };
+        Ok(pytest.screen(how, &edits).await?)
     }
 }

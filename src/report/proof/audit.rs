@@ -9,7 +9,7 @@ use super::{Damage, Pin, Proof, PublicKey};
 use crate::report::document::{Block, Fact, Line, code, prose};
 use crate::report::words::{count, some_of};
 use crate::report::{View, facts, summary, terminal};
-use crate::run::{Cause, Comparison, Green, Origin, Red, Run, Status};
+use crate::run::{Cause, Earned, Origin, Red, Run, Status};
 
 pub struct Audit {
     pub proof: Result<Proof, Damage>,
@@ -22,7 +22,7 @@ pub struct Audit {
 
 impl Proof {
     /// Holds what a re-run found, or why it stopped, against what the proof says.
-    pub fn compare(&self, found: Result<(Red, Option<(Green, Comparison)>), Cause>) -> Result<String, Cause> {
+    pub fn compare(&self, found: Result<(Red, Option<Earned>), Cause>) -> Result<String, Cause> {
         let ids = |red: &Red| red.failing.iter().map(|test| test.id.clone()).collect::<BTreeSet<_>>();
         let disagrees = |how: &str| {
             let next_step = "Do not rely on the proof, unless a difference between the two machines explains this.";
@@ -38,9 +38,9 @@ impl Proof {
             (Some(stated), Ok((red, _))) if ids(stated) != ids(&red) => Err(disagrees("Other tests failed this time.")),
             (Some(_), Ok((_, None))) => Ok("RED again. No patch had passed, so none was tested.".to_owned()),
             (Some(_), Ok((_, Some((green, suite))))) => {
-                let [green, suite] =
-                    [facts::green(&green), facts::suite(&suite)].map(|fact| terminal::plain(&fact.line));
-                Ok(format!("RED again, then GREEN. {green} {suite}"))
+                let shown = [facts::green(&green)].into_iter().chain(suite.as_ref().map(facts::suite));
+                let shown: Vec<_> = shown.map(|fact| terminal::plain(&fact.line)).collect();
+                Ok(format!("RED again, then GREEN. {}", shown.join(" ")))
             }
         }
     }

@@ -63,6 +63,26 @@ impl Cache {
         Folder::hold(self.dir.join(format!("scratch-{name:016x}"))).await
     }
 
+    /// A fork may use what the repository built, but what it builds itself is not `shareable`, and is never sealed.
+    pub async fn layer<T, F>(
+        &self,
+        kind: &str,
+        inputs: &[&str],
+        shareable: bool,
+        fill: impl FnOnce(PathBuf) -> F,
+    ) -> Result<Layer<T>, SetupError>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T, SetupError>>,
+    {
+        let folder = self.folder(kind, inputs).await?;
+        if shareable || folder.value::<T>().is_some() {
+            return folder.or_fill(fill).await;
+        }
+        let folder = self.scratch().await?;
+        Ok(Layer { value: fill(folder.path()).await?, folder, was_cached: false })
+    }
+
     /// Removes what crashes left, then the least recently used folders until the rest fit.
     pub async fn evict(&self) {
         let cache = self.clone();

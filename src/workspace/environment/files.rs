@@ -71,6 +71,29 @@ pub fn copy_checkout(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Adds what `to` lacks, with links as links, and writes through none. Files keep their times, so that a build tool
+/// takes a fresh checkout for newer than anything that was built before it.
+pub fn fill_in(from: &Path, to: &Path, left_out: &[PathBuf]) -> io::Result<()> {
+    for entry in WalkDir::new(from).min_depth(1) {
+        let entry = entry?;
+        let path = entry.path().strip_prefix(from).map_err(io::Error::other)?;
+        let target = to.join(path);
+        if left_out.iter().any(|it| it == path) || !is_direct(to, path) || target.symlink_metadata().is_ok() {
+            continue;
+        }
+        match entry.file_type() {
+            kind if kind.is_dir() => fs::create_dir_all(target)?,
+            kind if kind.is_symlink() => std::os::unix::fs::symlink(fs::read_link(entry.path())?, target)?,
+            kind if kind.is_file() => {
+                copy(entry.path(), &target)?;
+                File::open(target)?.set_modified(entry.metadata()?.modified()?)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 /// Of the mode, only "executable" carries over.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let mut source = File::open(from)?;
@@ -88,6 +111,27 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
+
+    #[test]
+    fn what_is_filled_in_keeps_its_links_and_times_and_replaces_nothing() {
+        let [outside, built, workspace] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        for path in ["app.o", "app.c", "deleted.c", "linked/planted"] {
+            write(&built.path().join(path), b"built", false).unwrap();
+        }
+        File::open(built.path().join("app.o")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        symlink(outside.path(), built.path().join("bin")).unwrap();
+        symlink(outside.path(), workspace.path().join("linked")).unwrap();
+        write(&workspace.path().join("app.c"), b"patched", false).unwrap();
+
+        fill_in(built.path(), workspace.path(), &["deleted.c".into()]).unwrap();
+
+        let mut found = below(workspace.path());
+        found.sort();
+        assert_eq!(found, [("app.c".into(), 7), ("app.o".into(), 5)]);
+        assert_eq!(workspace.path().join("app.o").metadata().unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+        assert_eq!(fs::read_link(workspace.path().join("bin")).unwrap(), outside.path());
+        assert_eq!(below(outside.path()), []);
+    }
 
     #[test]
     fn links_are_neither_read_nor_written_through() {

@@ -3,6 +3,8 @@
 //! It has two layers, which a thin virtual environment joins. [`packages`] come from the index: uv fetches wheels on
 //! the host, from a request that holds only names and versions, and runs none of them. The [`project`] is built in the
 //! sandbox, offline. What a sandbox wrote is only ever copied as plain [`files`].
+//!
+//! A command as the oracle gets [`tools`] instead, with such an environment among them if it runs Python.
 
 mod backend;
 mod cache;
@@ -15,6 +17,8 @@ mod packages;
 mod project;
 mod ready;
 mod sdist;
+mod toolchains;
+mod tools;
 mod uv;
 mod venv;
 mod version;
@@ -24,18 +28,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use declared::{Requirement, decode, resolve};
+pub use declared::{Requirement, Tree, decode, join, resolve};
 pub use error::SetupError;
 pub use files::read as read_plain_file;
 pub use index::IndexSettings;
 pub use ready::Environment;
+pub use toolchains::Toolchains;
+pub use tools::Tools;
 
 use super::sandbox::Sandbox;
 use super::settings::Network;
 use super::{Description, RepoSettings};
 use crate::run::{Cause, EnvironmentFacts, Listing, ObjectId};
 use cache::Cache;
-use declared::{Choices, Layout, Plan, Tree};
+use declared::{Choices, Layout, Plan};
 use project::Project;
 use uv::Uv;
 use workshop::Workshop;
@@ -47,6 +53,7 @@ const LARGEST_DECLARATION: u64 = 32 << 20;
 pub struct Environments {
     cache: Cache,
     index: Arc<IndexSettings>,
+    toolchains: Toolchains,
 }
 
 pub struct Wanted<'a> {
@@ -65,8 +72,8 @@ pub struct Wanted<'a> {
 }
 
 impl Environments {
-    pub fn new(cache_dir: PathBuf, index: IndexSettings, cache_bytes: u64) -> Self {
-        Self { cache: Cache::new(cache_dir, cache_bytes), index: Arc::new(index) }
+    pub fn new(cache_dir: PathBuf, index: IndexSettings, cache_bytes: u64, toolchains: Toolchains) -> Self {
+        Self { cache: Cache::new(cache_dir, cache_bytes), index: Arc::new(index), toolchains }
     }
 
     pub async fn prepare(&self, sandbox: &Sandbox, wanted: &Wanted<'_>) -> Result<Environment, SetupError> {
@@ -100,12 +107,11 @@ impl Environments {
         versions.extend(build.iter().map(|build| build.value.name_and_version()));
         notes.extend(build.iter().flat_map(|build| build.value.notes.clone()));
         notes.extend(plan.notes.into_iter().chain(packages.value.notes.clone()));
-        if settings.network == Network::Setup {
-            notes.push("The project's build and set-up commands could reach the network.".to_owned());
-        }
+        notes.extend(settings.network.note());
         let mut facts = EnvironmentFacts {
             python: shop.python.version().to_string(),
             packages: versions,
+            toolchains: Vec::new(),
             project_dir: layout.dir.clone(),
             installed: build.is_some(),
             declared_in: plan.declared_in,

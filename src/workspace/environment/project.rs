@@ -21,12 +21,13 @@ use super::workshop::{Workshop, workspace_mount};
 use super::{Wanted, files};
 use crate::run::Cause;
 use crate::workspace::RepoSettings;
+use crate::workspace::sandbox::Finished;
 use crate::workspace::settings::Network;
 
 /// In a layer, the files that belong in a workspace.
 pub const GENERATED: &str = "generated";
 
-const MOST_KEPT_BYTES: u64 = 2 << 30;
+pub const MOST_KEPT_BYTES: u64 = 2 << 30;
 
 pub struct Project {
     pub dir: String,
@@ -106,17 +107,11 @@ impl Project {
             command.args = vec!["-ec".to_owned(), line.clone()];
             command.env.extend(self.settings.env.clone());
             command.network = self.settings.network != Network::Never;
-            let finished = venv.shop.run(&command).await?;
-            if finished.exit_code != 0 {
-                let cause = format!("The set-up command `{line}` failed with exit code {}.", finished.exit_code);
-                let next_step = format!("Correct the `setup` setting.{}", self.network_advice());
-                return Err(Cause::new(cause, next_step).with_detail(tail(&finished.output)).into());
-            }
+            check_setup(line, &venv.shop.run(&command).await?, self.settings.network)?;
         }
         Ok(())
     }
 
-    /// A fork may use what the repository built, but what it builds itself is never sealed.
     pub async fn layer<T, F>(
         &self,
         shop: &Workshop,
@@ -128,12 +123,7 @@ impl Project {
         T: Serialize + DeserializeOwned,
         F: Future<Output = Result<T, SetupError>>,
     {
-        let folder = shop.cache.folder(kind, &[&shop.identity(), &self.identity, more_inputs]).await?;
-        if self.shareable || folder.value::<T>().is_some() {
-            return folder.or_fill(fill).await;
-        }
-        let folder = shop.cache.scratch().await?;
-        Ok(Layer { value: fill(folder.path()).await?, folder, was_cached: false })
+        shop.cache.layer(kind, &[&shop.identity(), &self.identity, more_inputs], self.shareable, fill).await
     }
 
     async fn run_backend(
@@ -155,7 +145,7 @@ impl Project {
             Ok(Ok(built)) => return Ok(built),
             Ok(Err(output)) => Cause::new(
                 format!("Building the project with `{}` failed.", system.backend),
-                format!("Mend the build, {from_tree}{}", self.network_advice()),
+                format!("Mend the build, {from_tree}{}", self.settings.network.advice()),
             )
             .with_detail(output),
             Err(SetupError::Project(cause)) if cause.detail.is_some() => Cause {
@@ -167,13 +157,20 @@ impl Project {
         };
         Err(cause.into())
     }
+}
 
-    fn network_advice(&self) -> &'static str {
-        match self.settings.network {
-            Network::Never => " It ran offline; `network = \"setup\"` gives it the network.",
-            Network::Setup | Network::Always => "",
-        }
+pub fn check_setup(line: &str, finished: &Finished, network: Network) -> Result<(), Cause> {
+    if finished.exit_code == 0 {
+        return Ok(());
     }
+    let cause = format!("The set-up command `{line}` failed with exit code {}.", finished.exit_code);
+    let next_step = format!("Correct the `setup` setting.{}", network.advice());
+    Err(Cause::new(cause, next_step).with_detail(tail(&finished.output)))
+}
+
+pub fn too_much_kept() -> SetupError {
+    let cause = format!("The project's set-up made more than {} GiB of files.", MOST_KEPT_BYTES >> 30);
+    Cause::new(cause, "Have it remove what the tests do not need.").into()
 }
 
 pub async fn copy_of(shop: &Workshop, checkout: &Path) -> io::Result<Folder> {
@@ -199,11 +196,7 @@ pub async fn keep_new_files(written: &Path, original: Option<&Path>, into: &Path
         let fits = new.iter().try_fold(MOST_KEPT_BYTES, |left, (_, bytes)| left.checked_sub(*bytes)).is_some();
         files::add(&written, &into, new.iter().filter(|_| fits).map(|(path, _)| path)).map(|()| fits)
     });
-    if !fits.await? {
-        let cause = format!("The project's set-up made more than {} GiB of files.", MOST_KEPT_BYTES >> 30);
-        return Err(Cause::new(cause, "Have it remove what the tests do not need.").into());
-    }
-    Ok(())
+    if fits.await? { Ok(()) } else { Err(too_much_kept()) }
 }
 
 /// What builds leave behind and tests do not need, such as setuptools' copy of the source in `build/lib`.

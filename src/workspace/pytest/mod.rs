@@ -1,13 +1,11 @@
 //! Running pytest on a tree, in a fresh workspace, under Grappy's plugin.
 
 mod screen;
-mod shell;
 mod stream;
 mod trial;
-mod watch;
 
 use std::io::Read as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,11 +14,12 @@ use include_dir::{Dir, include_dir};
 use tempfile::TempDir;
 
 pub use screen::{Screened, Screening};
-pub use shell::Shell;
+pub(super) use trial::from_project_dir;
 pub use trial::{Tests, Trial};
 
-use self::watch::FileWatch;
-use super::sandbox::{Finished, Mount, Sandbox};
+use super::sandbox::{Command, Finished, Mount, Sandbox};
+use super::shell::{Shell, Workspace};
+use super::watch::FileWatch;
 use super::{Environment, Repo, SetupError};
 use crate::python::{Report, TestResult};
 use crate::run::{Listing, ObjectId, Outcome, Redactor};
@@ -56,15 +55,6 @@ pub struct Observed {
     pub elapsed: Duration,
 }
 
-/// A checkout that is removed when this is dropped.
-struct Workspace(TempDir);
-
-impl Workspace {
-    fn path(&self) -> PathBuf {
-        self.0.path().join("tree")
-    }
-}
-
 impl Pytest {
     pub fn new(
         sandbox: Sandbox,
@@ -92,6 +82,13 @@ impl Pytest {
             return self.run_in_fresh_workspace(&Trial { targets_conftests_only: true, ..*trial }).await;
         }
         Ok(observed)
+    }
+
+    pub async fn shell(&self, tree: &ObjectId, changed: &[String]) -> Result<Shell<'_>, SetupError> {
+        let workspace = self.fresh_workspace(tree, changed).await?;
+        let sh = Command { program: "/bin/sh".into(), ..self.environment.python(&workspace.path(), Duration::ZERO) };
+        let project_dir = &self.environment.facts().project_dir;
+        Ok(Shell { workspace, sh, project_dir, sandbox: &self.sandbox, redactor: &self.redactor })
     }
 
     async fn run_in_fresh_workspace(&self, trial: &Trial<'_>) -> Result<Observed, SetupError> {
@@ -180,7 +177,7 @@ fn random_key() -> Result<String> {
     Ok(hex::encode(bytes))
 }
 
-fn last_lines(output: &str) -> String {
+pub(super) fn last_lines(output: &str) -> String {
     const LONGEST: usize = 4000;
     let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(LONGEST))..];
     let lines: Vec<&str> = tail.trim_end().lines().collect();

@@ -125,7 +125,7 @@ impl<'a> Trial<'a> {
 }
 
 /// It starts with a dot, so that no file's name can pass for an option.
-pub(super) fn from_project_dir(path: &str, project_dir: &str) -> String {
+pub fn from_project_dir(path: &str, project_dir: &str) -> String {
     match path.strip_prefix(project_dir).and_then(|rest| rest.strip_prefix('/')) {
         _ if project_dir.is_empty() => format!("./{path}"),
         Some(inside) => format!("./{inside}"),

@@ -3,6 +3,7 @@
 mod afterwards;
 mod awkward;
 mod buttons;
+mod by_command;
 mod cancelling;
 mod commands;
 mod contract;

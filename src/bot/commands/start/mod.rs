@@ -64,13 +64,13 @@ async fn draft(order: &Order<'_>, event: &CommentEvent, start: &Start) -> Result
     let (caps, mut notes) = lowered(order.bot.caps, &start.caps);
     notes.extend(ground.note);
     if offers.is_empty() {
-        notes.extend(test_left_in(&description, start)?);
+        notes.extend(test_left_in(&description, start));
     }
     // `verify` gets its aim once the pull request has been taken apart.
     let aim = if start.verb == Verb::Fix { Aim::Fix } else { Aim::Repro };
     let is_on_default_branch = offers.is_empty() && ground.base == sources.default_branch;
     let mut request = Request {
-        issue: Some(IssueText { title: issue.title.clone(), body: description }),
+        issue: Some(IssueText { title: issue.title.clone(), body: description.clone() }),
         guidance: start.guidance.clone(),
         pinned_files: normalized(&start.files),
         settings_from: (!is_on_default_branch).then(|| sources.default_branch.commit.clone()),
@@ -79,10 +79,13 @@ async fn draft(order: &Order<'_>, event: &CommentEvent, start: &Start) -> Result
         notes,
         ..Request::new(aim, Origin::GitHub(order.thread()), ground.base, normalized(&start.targets), caps)
     };
-    if offers.is_empty() && start.files.is_empty() {
+    if offers.is_empty() && start.files.is_empty() && !start.targets.is_empty() {
         return Ok((request, Vec::new()));
     }
     let artifacts = supplying::supply(&sources, &mut request, offers, ground.if_it_changes_code).await?;
+    if request.targets.is_empty() {
+        return Err(no_test_named(&description));
+    }
     Ok((request, artifacts))
 }
 
@@ -99,19 +102,21 @@ fn lowered(caps: Caps, asked: &[Cap]) -> (Caps, Vec<String>) {
 }
 
 /// Anyone can write a description, so its test is taken only on a maintainer's word. This says that there is one.
-fn test_left_in(description: &str, start: &Start) -> Result<Option<String>> {
+fn test_left_in(description: &str, start: &Start) -> Option<String> {
     let blocks = Body::of(description).blocks;
-    if start.targets.is_empty() {
-        let next_step = match blocks.is_empty() {
-            true => {
-                "Name it as pytest does, as in `/grappy fix tests/test_cart.py::test_total`. If it is new, paste \
-                     it in a code block below the command, or name its branch with `--from BRANCH`."
-            }
-            false => "To use the test in the description, add `--from issue`. Or name another as pytest does.",
-        };
-        return Err(declined("I need a failing test to work from.", next_step));
-    }
     let is_there = |target: &&String| blocks.iter().any(|block| block.defines(target));
     let note = |target| format!("The description's version of `{target}` was not used. `--from issue` takes it.");
-    Ok(start.targets.iter().find(is_there).map(note))
+    start.targets.iter().find(is_there).map(note)
+}
+
+fn no_test_named(description: &str) -> anyhow::Error {
+    let next_step = match Body::of(description).blocks.is_empty() {
+        true => {
+            "Name it as pytest does, as in `/grappy fix tests/test_cart.py::test_total`. If it is new, paste \
+                 it in a code block below the command, or name its branch with `--from BRANCH`. A project with no \
+                 pytest can have a `command` in its settings."
+        }
+        false => "To use the test in the description, add `--from issue`. Or name another as pytest does.",
+    };
+    declined("I need a failing test to work from.", next_step)
 }

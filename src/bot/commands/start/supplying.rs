@@ -24,6 +24,12 @@ pub async fn supply(
     if_it_changes_code: Option<Base>,
 ) -> Result<Vec<Artifact>> {
     let mut base = check_out(sources, request).await?;
+    // A pasted test is pytest's. No comment can give a command, or change one.
+    let names_no_test = request.targets.is_empty() && !offers.iter().any(|it| matches!(it.content, Content::Blocks(_)));
+    if names_no_test && let Some(command) = base.own_command().map_err(Declined)? {
+        base.define(&command);
+        request.judge_by(command);
+    }
     if let Some(Offer { content: Content::Commits { since, head, scope: scope @ Scope::Whole }, .. }) =
         offers.first_mut()
     {
@@ -56,6 +62,7 @@ async fn check_out(sources: &Sources<'_>, request: &Request) -> Result<Checkout>
 
 fn overlay_on<'a>(base: &'a Checkout, request: &Request) -> Overlay<'a> {
     Overlay::new(&base.listing, base.reader(), &base.settings.protected, request.targets.clone())
+        .of_command(base.definition.as_ref().map(|definition| &definition.files))
 }
 
 struct Supplying<'a> {

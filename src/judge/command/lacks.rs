@@ -1,0 +1,86 @@
+//! Failures that are the machine's or the command's own, by what shells and build tools print for them.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// The shell's codes for a program that it cannot run, and for one that it cannot find.
+const NOT_RUN: [i32; 2] = [126, 127];
+
+/// Each pattern starts at a line's start, so that a test which only quotes such a message does not match.
+fn any_line(patterns: &[&str]) -> Regex {
+    Regex::new(&format!(r"(?m)^(?:{})", patterns.join("|"))).expect("the patterns are valid")
+}
+
+/// The one group that matches is the program's name.
+static PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[
+        r"\S+: \d+: (?:exec: )?(\S+): not found$",
+        r"\S+: (?:line \d+: )?(\S+): command not found$",
+        r"g?make(?:\[\d+\])?: (\S+): (?:No such file or directory|Command not found)$",
+        r"\S*env: [‘']?([^\s’']+)[’']?: No such file or directory$",
+        r"error: linker `(\S+)` not found",
+        r"g?make(?:\[\d+\])?: \*\*\* .* Error 12[67]$",
+    ])
+});
+
+static CARGO_COMMAND: LazyLock<Regex> = LazyLock::new(|| any_line(&[r"error: no such (?:sub)?command: `(\S+)`"]));
+
+static TARGET: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[
+        r"g?make(?:\[\d+\])?: \*\*\* (?:No rule to make target [`'][^']*'\.|No targets|\S+: No such file)",
+        r"/bin/sh: (?:-c: )?(?:line )?\d+: (?:[Ss]yntax error|unexpected EOF|cd: )",
+        r"\S*sh: (?:0: (?:cannot|Can't) open |\S+: No such file or directory$)",
+        r"npm (?:error|ERR!) (?:[Mm]issing script|enoent Could not read package\.json)",
+        r#"Unknown command: "[^"]*"\n(?s:.*)npm help"#,
+        r"Could not find '.*'$",
+        r"error: (?:could not find `Cargo\.toml`|no (?:test|bin|example) target named|unexpected argument ')",
+        r"(?:go: |pattern \S+ ).*(?:go\.mod file not found|cannot find main module|does not contain main module)",
+        r"\S*python[\d.]*: can't open file ",
+        r"ERROR: (?:file or directory not found|not found): ",
+        r"=* ?no tests ran in ",
+    ])
+});
+
+static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[
+        r"error: (?:failed to (?:get `|download|load source for dependency)|no matching package)",
+        r"[#\s]*(?:Error(?: \[\w+\])?: )?Cannot find (?:module|package) '[^./]",
+        r"npm (?:error|ERR!) code (?:ENOTFOUND|EAI_AGAIN|ENOTCACHED)",
+        r"(?:go|\S+\.go:\d+:\d+): .*(?:dial tcp|missing go\.sum entry|module lookup disabled)",
+        r"\S*python[\d.]*: No module named ",
+        r"(?:curl|fatal): .*Could not resolve host",
+        r"\[ERROR\] .*(?:Could not resolve dependencies|could not be resolved)",
+    ])
+});
+
+pub enum Lack {
+    Program(Option<String>),
+    Target,
+    Dependency,
+}
+
+pub fn find(exit_code: i32, output: &str) -> Option<Lack> {
+    if let Some(found) = CARGO_COMMAND.captures(output) {
+        return Some(Lack::Program(Some(format!("cargo-{}", &found[1]))));
+    }
+    let program = PROGRAM.captures(output).map(|found| found.iter().skip(1).flatten().next());
+    match program {
+        Some(name) => Some(Lack::Program(name.map(|name| name.as_str().to_owned()))),
+        None if TARGET.is_match(output) => Some(Lack::Target),
+        None if DEPENDENCY.is_match(output) => Some(Lack::Dependency),
+        None => NOT_RUN.contains(&exit_code).then_some(Lack::Program(None)),
+    }
+}
+
+impl fmt::Display for Lack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Program(Some(name)) => write!(f, "the program `{name}` was not found in the sandbox"),
+            Self::Program(None) => f.write_str("a program was not found in the sandbox, or could not be run"),
+            Self::Target => f.write_str("it is mistyped, or names a target, script or file that is not there"),
+            Self::Dependency => f.write_str("a dependency is missing from the sandbox"),
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! RED and GREEN when the oracle is a command, of which only the exit code and the output are known.
+
+mod lacks;
+mod warnings;
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::green::untampered;
+use crate::python::Report;
+use crate::run::{Cause, FailingTest, Outcome, Red, Refusal};
+use lacks::Lack;
+
+pub use warnings::{command_warnings, fewer_tests};
+
+/// As a shell gives it for SIGKILL, which is how a container ends a process that takes too much memory.
+const KILLED: i32 = 137;
+
+/// Of the output, this much is kept as the account of the failure.
+const ACCOUNT_BYTES: usize = 6000;
+const LONGEST_LINE: usize = 400;
+
+static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"\.\.\. ok$| PASSED\b|^\s*(?:ok\s|[✓✔]|PASS\b|--- PASS|=== RUN|(?:Compiling|Download(?:ing|ed)) \S+ v\d)",
+    )
+    .expect("the pattern is valid")
+});
+
+/// One run of the command.
+#[derive(Clone, Copy)]
+pub struct Exit<'a> {
+    pub report: &'a Report,
+    pub output: &'a str,
+}
+
+/// `how_to_supply` gives the next step for a program that is missing, by its name where that is known.
+pub fn command_red(line: &str, runs: &[Exit], how_to_supply: &dyn Fn(Option<&str>) -> String) -> Result<Red, Cause> {
+    for (number, Exit { report, output }) in runs.iter().enumerate() {
+        let not_red = |cause: String, next_step: &str| {
+            Err(Cause { detail: shown(&report.last_output), ..Cause::new(cause, next_step) })
+        };
+        match (report.exit_code, lacks::find(report.exit_code, output)) {
+            (0, _) if number == 0 => {
+                let next_step = "Commit a test that shows the bug, or give a command that fails because of it.";
+                return not_red(format!("`{line}` passes already, so there is nothing to fix."), next_step);
+            }
+            (0, _) => {
+                let next_step = "Make it fail every time. Otherwise a pass with a patch would show nothing.";
+                return not_red(format!("`{line}` is flaky: it failed, and then passed on the same tree."), next_step);
+            }
+            _ if report.out_of_time => {
+                let next_step = "Raise the `suite-seconds` cap. If the hang is the bug, put `timeout` in the command.";
+                return not_red(format!("`{line}` ran out of time, which a slow build does too."), next_step);
+            }
+            (KILLED, _) => {
+                let next_step = "Raise `GRAPPY_SANDBOX_MEMORY_MB`.";
+                return not_red(format!("`{line}` was killed, most likely for the memory that it took."), next_step);
+            }
+            (_, Some(lack)) => {
+                let next_step = match &lack {
+                    Lack::Program(name) => how_to_supply(name.as_deref()),
+                    Lack::Target => "Correct the command, and commit the files that it needs.".to_owned(),
+                    Lack::Dependency => {
+                        "Tests run offline. Fetch dependencies beforehand in .github/grappy.toml, with \
+                                         `network = \"setup\"` and a line such as `setup = [\"npm ci\"]` or \
+                                         `setup = [\"cargo fetch\"]`, and commit it."
+                            .to_owned()
+                    }
+                };
+                return not_red(format!("`{line}` failed, but not for a reason in the project: {lack}."), &next_step);
+            }
+            (_, None) => {}
+        }
+    }
+    let failing = runs.iter().take(1).map(|run| FailingTest {
+        id: line.to_owned(),
+        outcome: Outcome::Failed,
+        message: format!("exit code {}", run.report.exit_code),
+        traceback: account(run.output),
+        xfail: false,
+        place: None,
+    });
+    Ok(Red { failing: failing.collect(), passing: Vec::new(), unstable_ids: false, runs: runs.len() as u32 })
+}
+
+/// `earlier` is how many runs of the same tree have passed.
+pub fn command_passes(line: &str, run: Exit, unpatched: &Report, earlier: usize) -> Result<(), Refusal> {
+    let reason = match run.report.exit_code {
+        0 => return untampered(run.report, &[unpatched], &|_| false),
+        _ if run.report.out_of_time => format!("With the patch, `{line}` runs out of time."),
+        code if earlier > 0 => format!("With the patch, `{line}` is flaky: it passed, and then had exit code {code}."),
+        code => format!("With the patch, `{line}` still fails, with exit code {code}."),
+    };
+    Err(Refusal { reason, detail: shown(&account(run.output)) })
+}
+
+/// The output without the lines that only tell of progress, and without its middle if it is still long. A compiler's
+/// first error matters most, and so does a test runner's last word.
+fn account(output: &str) -> String {
+    let telling = output.lines().filter(|line| !PROGRESS.is_match(line));
+    let lines: Vec<&str> = telling.map(|line| &line[..line.floor_char_boundary(LONGEST_LINE)]).collect();
+    let text = lines.join("\n").trim().to_owned();
+    if text.len() <= ACCOUNT_BYTES {
+        return text;
+    }
+    let (head, tail) =
+        (text.floor_char_boundary(ACCOUNT_BYTES / 2), text.ceil_char_boundary(text.len() - ACCOUNT_BYTES / 2));
+    format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
+}
+
+fn shown(output: &str) -> Option<String> {
+    (!output.is_empty()).then(|| output.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(runs: &[(i32, &str)]) -> Result<Red, Cause> {
+        let reports: Vec<Report> = runs.iter().map(|run| Report { exit_code: run.0, ..Report::default() }).collect();
+        let runs: Vec<Exit> = reports.iter().zip(runs).map(|(report, run)| Exit { report, output: run.1 }).collect();
+        command_red("make test", &runs, &|program| format!("Supply {program:?}."))
+    }
+
+    #[test]
+    fn a_failure_of_the_machine_or_the_command_is_not_red() {
+        for (exit_code, output, expected) in [
+            (0, "sh: 1: optional: not found", "passes already"),
+            (137, "", "memory"),
+            (127, "", "Supply None"),
+            (127, "/bin/sh: 1: mkae: not found", "Supply Some(\"mkae\")"),
+            (1, "./ci.sh: line 3: zig: command not found", "Supply Some(\"zig\")"),
+            (2, "make[1]: clang: No such file or directory\nmake: *** [Makefile:2: test] Error 127", "Some(\"clang\")"),
+            (127, "/usr/bin/env: ‘ruby’: No such file or directory", "Some(\"ruby\")"),
+            (101, "error: no such command: `nextest`", "Some(\"cargo-nextest\")"),
+            (101, "error: linker `cc` not found", "Some(\"cc\")"),
+            (2, "make: *** No rule to make target 'test'.  Stop.", "Correct the command"),
+            (2, "/bin/sh: 1: Syntax error: Unterminated quoted string", "Correct the command"),
+            (1, "npm error Missing script: \"test\"", "Correct the command"),
+            (101, "error: could not find `Cargo.toml` in `/workspace`", "Correct the command"),
+            (101, "error: failed to get `itoa` as a dependency of package `a`", "offline"),
+            (1, "# Error: Cannot find module 'left-pad'", "offline"),
+            (1, "Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'chai' imported from /workspace/a.js", "offline"),
+            (1, "a.go:3:8: example.test/b@v1: Get \"https://example.test\": dial tcp: lookup example.test", "offline"),
+            (1, "/grappy/venv/bin/python: No module named nose", "offline"),
+        ] {
+            let Cause { cause, next_step, .. } = verdict(&[(exit_code, output)]).expect_err(output);
+            assert!(format!("{cause} {}", next_step.unwrap()).contains(expected), "{output}: {cause}");
+        }
+        assert!(verdict(&[(1, ""), (1, ""), (0, "")]).unwrap_err().cause.contains("flaky"));
+    }
+
+    #[test]
+    fn a_failure_in_the_project_is_red_whatever_its_message_quotes() {
+        for (exit_code, output) in [
+            (1, "FAIL: expected \"sh: 1: x: not found\", got \"\""),
+            (1, "Error: user 7: not found"),
+            (1, "Error: Cannot find module './rates'"),
+            (101, "error[E0425]: cannot find function `median` in this scope"),
+            (139, "Segmentation fault"),
+            (124, ""),
+        ] {
+            assert_eq!(verdict(&[(exit_code, output); 3]).expect(output).runs, 3);
+        }
+    }
+
+    #[test]
+    fn the_account_keeps_the_failure_and_drops_the_passes() {
+        let passes = "test tests::adds ... ok\n".repeat(1000);
+        assert_eq!(
+            account(&format!("{passes}test tests::rounds ... FAILED\n{passes}")),
+            "test tests::rounds ... FAILED"
+        );
+        assert!(account(&"é\n".repeat(50_000)).len() < ACCOUNT_BYTES + 50);
+    }
+}

@@ -1,0 +1,123 @@
+//! Which command is the oracle: the one that was typed, the one in the settings, or the project's usual one.
+
+use super::definition::package_script;
+use super::makefile::Makefile;
+use crate::run::{Cause, OracleCommand};
+use crate::workspace::environment::{Tree, join};
+
+const LONGEST_COMMAND: usize = 8 << 10;
+
+/// What `npm init` writes for a project with no tests.
+const NO_NPM_TESTS: &str = "no test specified";
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub enum CommandChoice {
+    Auto,
+    Line(String),
+}
+
+impl std::str::FromStr for CommandChoice {
+    type Err = String;
+
+    fn from_str(typed: &str) -> Result<Self, String> {
+        let line = typed.replace("\r\n", "\n").replace('\u{a0}', " ");
+        match line.trim() {
+            "" => Err("the command is empty".to_owned()),
+            line if line.len() > LONGEST_COMMAND || line.contains('\0') => {
+                Err(format!("a command is text of at most {} KiB; put a longer one in a script", LONGEST_COMMAND >> 10))
+            }
+            line if line.starts_with(['“', '‘', '„']) => Err("the command is in typographic quotes".to_owned()),
+            line if line.eq_ignore_ascii_case("auto") => Ok(Self::Auto),
+            line => Ok(Self::Line(line.to_owned())),
+        }
+    }
+}
+
+impl TryFrom<String> for CommandChoice {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        typed.parse()
+    }
+}
+
+impl CommandChoice {
+    /// `dir` is the folder that the choice was made in. `auto` looks there, and then at the root.
+    pub fn resolve(&self, tree: Tree, dir: &str) -> Result<OracleCommand, Cause> {
+        let in_folder = |dir: &str, line: &str| match shlex::try_quote(&format!("./{dir}")) {
+            Ok(folder) if !dir.is_empty() => format!("cd {folder} && {line}"),
+            _ => line.to_owned(),
+        };
+        if let Self::Line(line) = self {
+            return Ok(OracleCommand { line: in_folder(dir, line), picked_from: None });
+        }
+        let picked = [dir, ""].into_iter().find_map(|dir| Some((dir, usual_command(tree, dir)?)));
+        let Some((dir, (line, file))) = picked else {
+            return Err(Cause::new(
+                "`auto` found no test command. It looks for a Makefile with a `test` or `check` target, a \
+                 pyproject.toml with tests, a package.json with a `test` script, a Cargo.toml or a go.mod, as they \
+                 are committed.",
+                "Give the command itself, such as \"make test\".",
+            ));
+        };
+        Ok(OracleCommand { line: in_folder(dir, line), picked_from: Some(file) })
+    }
+}
+
+fn usual_command(tree: Tree, dir: &str) -> Option<(&'static str, String)> {
+    let makefile = Makefile::path_in(tree, dir);
+    let rules = makefile.as_ref().and_then(|path| tree.text(path)).map(|text| Makefile::parse(&text).rules);
+    let with_target =
+        |name: &str| makefile.clone().filter(|_| rules.as_ref().is_some_and(|all| all.contains_key(name)));
+    let file = |name: &str| Some(join(dir, name)).filter(|path| tree.has(path));
+    let has_python_tests = tree.below(dir).any(|path| path.ends_with(".py") && path.contains("test"));
+    let has_npm_tests = package_script(tree, dir, "test").is_some_and(|script| !script.contains(NO_NPM_TESTS));
+    let candidates = [
+        ("make test", with_target("test")),
+        ("make check", with_target("check")),
+        ("python -m pytest", file("pyproject.toml").filter(|_| has_python_tests)),
+        ("npm test", file("package.json").filter(|_| has_npm_tests)),
+        ("cargo test", file("Cargo.toml")),
+        ("go test ./...", file("go.mod")),
+    ];
+    candidates.into_iter().find_map(|(line, file)| Some((line, file?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::patch::sample;
+
+    fn resolve(typed: &str, dir: &str, files: &[(&str, &str)]) -> Option<String> {
+        let tree = sample::Tree::of(files);
+        let tree = Tree { listing: &tree.listing, read: &|path| tree.read(path) };
+        typed.parse::<CommandChoice>().unwrap().resolve(tree, dir).ok().map(|chosen| chosen.line)
+    }
+
+    #[test]
+    fn auto_takes_the_first_file_that_really_has_tests() {
+        let (go, cargo, python) = (("go.mod", ""), ("Cargo.toml", ""), ("pyproject.toml", ""));
+        let unused = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
+        let cases: [(&[_], _); 7] = [
+            (&[("Makefile", "\u{feff}lint test: build\r\n\tcargo test\r\n"), cargo], Some("make test")),
+            (&[("GNUmakefile", "check:\n\t./check"), ("Makefile", "test:")], Some("make check")),
+            (&[("Makefile", ".PHONY: test\ntest := 1\n"), python, ("tests/test_a.py", "")], Some("python -m pytest")),
+            (&[("package.json", "\u{feff}{\"scripts\": {\"test\": \"jest\"}}"), cargo], Some("npm test")),
+            (&[python, unused, cargo, go], Some("cargo test")),
+            (&[go], Some("go test ./...")),
+            (&[unused], None),
+        ];
+        for (files, expected) in cases {
+            assert_eq!(resolve(" Auto", "", files).as_deref(), expected);
+        }
+    }
+
+    #[test]
+    fn a_command_runs_in_the_folder_that_it_was_chosen_in() {
+        let files = [("go.mod", ""), ("my app/Cargo.toml", "")];
+        assert_eq!(resolve("auto", "my app", &files).unwrap(), "cd './my app' && cargo test");
+        assert_eq!(resolve("auto", "docs", &files).unwrap(), "go test ./...");
+        assert_eq!(resolve("make\u{a0}test\r\n", "docs", &files).unwrap(), "cd ./docs && make test");
+    }
+}
