@@ -13,6 +13,7 @@ mod patch;
 mod python;
 mod repair;
 mod report;
+mod retrieval;
 mod run;
 mod store;
 mod supply;

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::outcome::{Hinted, hinted};
 use super::printer::Printer;
 use super::settings::Settings;
-use crate::model::{Host, Models};
+use crate::model::{Embedder, Host, Models};
 use crate::repair::Engine;
 use crate::run::Redactor;
 use crate::store::{Database, Journal, Store};
@@ -93,12 +93,17 @@ impl Context {
         Ok(Models::new(&model.settings(host, unattended)).map_err(Hinted::from)?)
     }
 
+    pub fn embedder(&self) -> Result<Option<Embedder>> {
+        Ok(Embedder::new(self.settings.embeddings.settings()).map_err(Hinted::from)?)
+    }
+
     pub async fn engine(&self, models: Option<Models>) -> Result<Engine> {
         let (store, sandbox) = tokio::try_join!(self.store(), self.sandbox())?;
         Ok(Engine {
             store,
             sandbox,
             models,
+            embedder: self.embedder()?,
             git: self.git(),
             environments: self.environments()?,
             scratch: self.scratch()?,

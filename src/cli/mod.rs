@@ -9,6 +9,7 @@ mod context;
 mod dashboard;
 mod demo;
 mod doctor;
+mod embedding_flags;
 mod eval;
 mod fix;
 mod index;
@@ -21,6 +22,7 @@ mod proof;
 mod reject;
 mod replay;
 mod repro;
+mod retrieval;
 mod runs;
 mod serve;
 mod serve_local;
@@ -61,6 +63,8 @@ enum Command {
     Replay(replay::Replay),
     /// Bring a repository's index of symbols up to date
     Index(index::Index),
+    /// Show, search or rebuild the indexes that triage retrieves from
+    Retrieval(retrieval::Retrieval),
     /// Measure Grappy on a list of bugs, or on SWE-bench instances
     Eval(eval::Eval),
     /// Create the GitHub App, through your browser
@@ -91,6 +95,7 @@ impl Command {
             Self::Runs(command) => command.run(context).await,
             Self::Replay(command) => command.run(context).await,
             Self::Index(command) => command.run(context).await,
+            Self::Retrieval(command) => command.run(context).await,
             Self::Eval(command) => command.run(context).await,
             Self::Setup(command) => command.run(context).await,
             Self::Serve(command) => command.run(context).await,

@@ -6,6 +6,7 @@ use clap::Args;
 use secrecy::{ExposeSecret as _, SecretString};
 
 use super::app::AppFlags;
+use super::embedding_flags::EmbeddingFlags;
 use super::model_flags::ModelFlags;
 use crate::run::{Caps, Money};
 use crate::workspace::sandbox::{Limits, SandboxChoice, SandboxSettings};
@@ -35,6 +36,9 @@ pub struct Settings {
 
     #[command(flatten)]
     pub model: ModelFlags,
+
+    #[command(flatten)]
+    pub embeddings: EmbeddingFlags,
 
     #[command(flatten)]
     pub sandbox: SandboxFlags,
@@ -163,6 +167,7 @@ impl Settings {
             .into_iter()
             .flatten()
             .chain(self.model.keys())
+            .chain(&self.embeddings.embeddings_key)
             .map(|secret| secret.expose_secret().trim().to_owned())
             .collect()
     }

@@ -3,6 +3,7 @@
 //! octocrab signs and carries the requests. The types are our own and name only the fields that Grappy
 //! reads, so that GitHub can add or drop any other. Nothing here repeats a write that may have taken effect.
 
+mod archive;
 mod checks;
 mod edits;
 mod endings;
@@ -26,6 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 
+pub use archive::{PastChange, PastThread};
 pub use checks::Check;
 pub use error::Error;
 pub use installations::{Installed, Listed};

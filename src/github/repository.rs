@@ -122,7 +122,7 @@ impl<'a> Repository<'a> {
         Ok(all)
     }
 
-    async fn answer<T: DeserializeOwned>(&self, call: &Call) -> Result<Answer<T>, Error> {
+    pub(super) async fn answer<T: DeserializeOwned>(&self, call: &Call) -> Result<Answer<T>, Error> {
         self.github.owners.check(&self.address.name)?;
         self.github.send_for(self.address.installation_id, self.need, call).await
     }

@@ -25,4 +25,4 @@ pub use faults::{Fault, faults};
 pub use index::Index;
 pub use keywords::{Found, Leads, by_keywords};
 pub use rank::{Clues, rank};
-pub use text::identifiers;
+pub use text::{identifiers, words};

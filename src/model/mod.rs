@@ -1,6 +1,7 @@
 //! Language models: text in, text out.
 
 mod cost;
+mod embeddings;
 mod error;
 mod program;
 mod prompt;
@@ -21,6 +22,7 @@ use self::settings::Endpoint;
 use self::transport::Transport;
 use crate::run::{Cause, Finish, Usage, UsageParts};
 
+pub use embeddings::{Embedder, EmbeddingSettings};
 pub use error::ModelError;
 pub use program::Host;
 pub use prompt::{Prompt, estimated_tokens};

@@ -7,16 +7,16 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::HeaderMap;
 
+use super::ModelError;
 use super::error::Fault;
-use super::{ModelError, Reply};
 
 pub(super) const RETRIES: usize = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// The wait doubles each time, unless the endpoint names one.
-pub(super) async fn with_retries<F>(first_wait: Duration, ask: impl FnMut() -> F) -> Result<Reply, ModelError>
+pub(super) async fn with_retries<T, F>(first_wait: Duration, ask: impl FnMut() -> F) -> Result<T, ModelError>
 where
-    F: Future<Output = Result<Reply, ModelError>>,
+    F: Future<Output = Result<T, ModelError>>,
 {
     ask.retry(ExponentialBuilder::new().with_min_delay(first_wait).with_max_times(RETRIES).without_max_delay())
         .adjust(|error, planned| wait_after(error, planned?))

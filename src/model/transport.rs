@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::error::{Fault, quote};
 use super::retries::{retry_after, with_retries};
 use super::settings::Endpoint;
-use super::{ModelError, ModelSettings, Reply};
+use super::{ModelError, ModelSettings};
 use crate::run::Cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,14 +36,22 @@ pub(super) struct Answer<'a> {
 
 impl Transport {
     pub(super) fn new(endpoint: &Endpoint, settings: &ModelSettings) -> Result<Self, Cause> {
+        Self::to(endpoint.url.clone(), endpoint.key.clone(), settings.deadline, settings.first_wait)
+    }
+
+    pub(super) fn to(
+        base: Url,
+        key: Option<SecretString>,
+        deadline: Duration,
+        first_wait: Duration,
+    ) -> Result<Self, Cause> {
         // A redirect would turn the POST into a GET, or send the key and the repository's code somewhere else.
         let client = Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(redirect::Policy::none());
         let client = client.user_agent(concat!("grappy/", env!("CARGO_PKG_VERSION"))).build().map_err(|error| {
             let cause = format!("No HTTP client could be made for the model: {}.", root_cause(error));
             Cause::new(cause, "Check the machine's CA certificates and proxy settings.")
         })?;
-        let ModelSettings { deadline, first_wait, .. } = *settings;
-        Ok(Self { client, base: endpoint.url.clone(), key: endpoint.key.clone(), deadline, first_wait })
+        Ok(Self { client, base, key, deadline, first_wait })
     }
 
     pub(super) fn key(&self) -> Option<&str> {
@@ -66,11 +74,11 @@ impl Transport {
         }
     }
 
-    pub(super) async fn call(
+    pub(super) async fn call<T>(
         &self,
         request: impl Fn() -> RequestBuilder,
-        read: fn(&Answer) -> Result<Reply, ModelError>,
-    ) -> Result<Reply, ModelError> {
+        read: fn(&Answer) -> Result<T, ModelError>,
+    ) -> Result<T, ModelError> {
         with_retries(self.first_wait, || async { read(&self.exchange(request()).await?) }).await
     }
 

@@ -38,7 +38,7 @@ pub use base::Base;
 pub use findings::Stop;
 pub use rerun::rerun;
 
-use crate::model::Models;
+use crate::model::{Embedder, Models};
 use crate::store::Store;
 use crate::workspace::sandbox::Sandbox;
 use crate::workspace::{Environments, Git};
@@ -51,6 +51,8 @@ pub struct Engine {
     pub environments: Environments,
     /// Without any, the built-in search proposes, and nothing plans or reviews.
     pub models: Option<Models>,
+    /// Without it, retrieval compares words alone.
+    pub embedder: Option<Embedder>,
     /// Where checkouts live while a run needs them.
     pub scratch: PathBuf,
 }

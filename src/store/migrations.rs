@@ -51,6 +51,13 @@ const SCRIPTS: &[Script] = &[
         sqlite: "",
         postgres: "",
     },
+    Script {
+        version: 6,
+        name: "retrieval",
+        both: include_str!("../../migrations/0006_retrieval.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 
 impl Script {

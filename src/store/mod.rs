@@ -12,8 +12,10 @@ mod github;
 mod jobs;
 mod journal;
 mod migrations;
+mod passages;
 mod readable;
 mod runs;
+mod shelves;
 mod spending;
 mod symbols;
 mod threads;
@@ -36,8 +38,10 @@ pub use followed::Followed;
 pub use github::{Installation, InstalledRepo, Shown};
 pub use jobs::{Job, Lane, Lease};
 pub use journal::Journal;
+pub use passages::{Card, Document, Passage, Shelf};
 pub use readable::Readable;
 pub use runs::{RunFilter, RunSummary};
+pub use shelves::{IndexSize, IndexState, Shelves};
 pub use symbols::Outlines;
 
 #[derive(Debug, thiserror::Error)]

@@ -5,11 +5,12 @@ use std::path::Path;
 use regex::Regex;
 
 /// A module may import those in later rows only.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli"],
     &["web"],
     &["bot"],
     &["repair", "supply"],
+    &["retrieval"],
     &["model"],
     &["workspace", "judge"],
     &["locate"],

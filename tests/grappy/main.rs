@@ -19,6 +19,7 @@ mod local;
 mod manual;
 mod models;
 mod repair;
+mod retrieval;
 mod sandbox;
 mod search;
 mod suite;

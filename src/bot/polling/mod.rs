@@ -1,17 +1,17 @@
 //! Asks GitHub for what no webhook brought: all of it on a laptop, and on a server what came while it was down.
 
 mod comments;
+mod indexes;
 mod runs;
 mod sync;
 mod tally;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use self::tally::Tally;
-use crate::github::{self, GitHub, Listed};
+use crate::github::{self, Address, GitHub, Listed};
 use crate::store::Store;
 
 /// The network is often not up yet when a machine starts or wakes.
@@ -45,19 +45,20 @@ impl Poller {
 
     /// One installation or repository that fails holds up no other.
     async fn round(&mut self) -> Result<()> {
-        let mut read = HashSet::new();
+        let mut read = Vec::new();
         for repos in self.sync().await? {
             read.extend(self.read(&repos).await);
         }
-        Ok(self.follow_runs(&read).await?)
+        self.follow_runs(&read.iter().map(|address| address.repo_id).collect()).await?;
+        self.refresh_an_index(&read).await
     }
 
-    /// The repositories are one installation's, and so share a rate limit. Gives the ids of those that were read.
-    async fn read(&mut self, repos: &[Listed]) -> Vec<u64> {
+    /// The repositories are one installation's, and so share a rate limit. Gives those that were read.
+    async fn read(&mut self, repos: &[Listed]) -> Vec<Address> {
         let mut read = Vec::new();
         for repo in repos.iter().filter(|repo| !repo.is_archived) {
             match comments::take_in_new(&self.store, &self.github, repo).await {
-                Ok(()) => read.push(repo.address.repo_id),
+                Ok(()) => read.push(repo.address.clone()),
                 Err(error) => {
                     self.tally.fail(&repo.address.name, &error);
                     if matches!(error.downcast_ref(), Some(github::Error::RateLimited { .. })) {

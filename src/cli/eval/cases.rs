@@ -25,6 +25,7 @@ struct Entry {
     target: String,
     #[serde(default)]
     with: Vec<String>,
+    issue: Option<IssueText>,
     fix: Option<PathBuf>,
     fix_commit: Option<String>,
 }
@@ -104,7 +105,7 @@ impl Entry {
             commit: commit_in(&work_tree, self.commit.or(before_fix).as_deref().unwrap_or("HEAD")).await?,
             targets: vec![self.target],
             with: self.with,
-            issue: None,
+            issue: self.issue,
             test_patch: None,
             fix,
         })

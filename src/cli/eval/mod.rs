@@ -4,6 +4,7 @@ mod bookmarks;
 mod cases;
 mod known_fix;
 mod predictions;
+mod retrieval;
 mod swe_bench;
 mod table;
 mod totals;
@@ -39,6 +40,10 @@ pub struct Eval {
     #[arg(long, conflicts_with_all = ["fix", "predictions"])]
     no_fix: bool,
 
+    /// Score what each case's `issue` retrieves against its known fix, and run nothing
+    #[arg(long, conflicts_with_all = ["fix", "no_fix", "predictions"])]
+    retrieval: bool,
+
     /// The folder with a clone of each SWE-bench repository [default: FILE's own]
     #[arg(long, value_name = "DIR")]
     clones: Option<PathBuf>,
@@ -60,6 +65,9 @@ struct Results<'a> {
 impl Eval {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let cases = cases::read(context, &self.file, self.clones.as_deref()).await?;
+        if self.retrieval {
+            return retrieval::score(context, &cases, self.format.json).await;
+        }
         let models = if self.no_fix { None } else { context.models()? };
         let repairs = self.fix || self.predictions.is_some() || models.is_some();
         let predictions = self.predictions.as_deref().map(|path| Predictions::new(path, &self.file, models.as_ref()));

@@ -30,7 +30,7 @@ macro_rules! on_both_databases {
         )+}
     };
 }
-pub(super) use on_both_databases;
+pub(crate) use on_both_databases;
 
 mod github;
 mod jobs;

@@ -9,6 +9,7 @@ mod commands;
 mod contract;
 mod corpus;
 mod gate;
+mod indexing;
 mod installations;
 mod limits;
 mod on_pulls;

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::auth::{self, Needs};
 use super::{
-    Shared, State, checks, edits, fates, git, installations, issues, limits, pulls, registration, shapes, smart_http,
+    Shared, State, archive, checks, edits, fates, git, installations, issues, limits, pulls, registration, shapes,
+    smart_http,
 };
 
 pub const PREFIX: &str = "/api/v3";
@@ -35,6 +36,8 @@ const ROUTES: &[Route] = {
         ("apps/create-installation-access-token", Method::POST, "/app/installations/{installation_id}/access_tokens", App, auth::mint),
         ("repos/get-collaborator-permission-level", Method::GET, "/collaborators/{username}/permission", Read("metadata"), auth::permission),
         ("issues/get", Method::GET, "/issues/{issue_number}", Read("issues"), issues::get),
+        ("issues/list-for-repo", Method::GET, "/issues", Read("issues"), archive::list_threads),
+        ("pulls/list-files", Method::GET, "/pulls/{pull_number}/files", Read("pull_requests"), archive::list_files),
         ("issues/list-comments-for-repo", Method::GET, "/issues/comments", Read("issues"), issues::list_all_comments),
         ("issues/list-comments", Method::GET, "/issues/{issue_number}/comments", Read("issues"), issues::list_comments),
         ("issues/create-comment", Method::POST, "/issues/{issue_number}/comments", WriteOnThread, issues::create_comment),

@@ -4,6 +4,7 @@
 //! permissions in `app-manifest.yml` and no others.
 
 mod api;
+mod archive;
 mod auth;
 mod checks;
 pub mod contract;

@@ -101,16 +101,21 @@ fn no_reactions(url: &str) -> Value {
 pub fn issue(state: &State, number: u64) -> Value {
     let (issue, url) = (&state.issues[&number], api(state, &format!("/issues/{number}")));
     let body = Some(&issue.body).filter(|body| !body.is_empty());
+    let merge = json!({ "merged_at": state.closed_fields(number)["merged_at"] });
     object_of([
         links(&url, "comments events html labels repository"),
         all("active_lock_reason assignee closed_at milestone", Value::Null),
         all("created_at updated_at", now().to_string()),
         json!({ "id": number, "number": number, "title": issue.title, "body": body }),
-        json!({ "node_id": format!("I_{number}") }),
+        json!({ "node_id": format!("I_{number}"), "repository_url": api(state, "") }),
         json!({ "user": user(state, &issue.author), "updated_at": issue.updated_at }),
         json!({ "state": "open", "locked": false, "labels": [], "assignees": [], "comments": 0 }),
         json!({ "author_association": "CONTRIBUTOR", "reactions": no_reactions(&url) }),
-        if issue.is_pull { json!({ "pull_request": links(&url, "diff html patch") }) } else { json!({}) },
+        if issue.is_pull {
+            json!({ "pull_request": merged(links(&url, "diff html patch"), merge) })
+        } else {
+            json!({})
+        },
         state.closed_fields(number),
     ])
 }

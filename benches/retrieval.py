@@ -1,0 +1,41 @@
+#!/usr/bin/env python3
+"""Write the cases on which `grappy eval --retrieval` measures the relevance floor.
+
+FOLDER is what fixtures/corpus/prepare.py built. In FOLDER/titles.json an issue is its title alone. In
+FOLDER/examples.json its body is the failing test's code, which stands in for a reporter's example.
+"""
+
+import argparse
+import ast
+import json
+from pathlib import Path
+
+
+def example(repository: Path, target: str) -> str:
+    """Without the test's name, which no reporter would write. A test that is inherited or not Python gives none."""
+    path, *names = target.split("[")[0].split("::")
+    if not path.endswith(".py") or not names:
+        return ""
+    for node in ast.walk(ast.parse((repository / path).read_bytes())):
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and node.name == names[-1]:
+            return "\n".join(ast.unparse(statement) for statement in node.body)
+    return ""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    folder = parser.parse_args().folder
+
+    titles, examples = [], []
+    for case in json.loads((folder / "eval.json").read_bytes()):
+        title = json.loads((folder / case["name"] / "case.json").read_bytes())["title"]
+        body = example(folder / case["repository"], case["target"])
+        titles.append(case | {"issue": {"title": title, "body": ""}})
+        examples.append(case | {"issue": {"title": title, "body": body}})
+    for name, cases in (("titles.json", titles), ("examples.json", examples)):
+        (folder / name).write_text(json.dumps(cases, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,203 @@
+//! `grappy eval --retrieval`: whether an issue's text finds the code that its fix changed, and whether the issues of
+//! other projects are kept under the floor.
+
+use anyhow::{Context as _, Result, ensure};
+use serde::Serialize;
+
+use super::cases::Case;
+use super::known_fix::KnownFix;
+use crate::cli::context::Context;
+use crate::cli::outcome::{Answer, hinted};
+use crate::locate::Fault;
+use crate::model::Embedder;
+use crate::report::one_line;
+use crate::retrieval::{FLOOR, Found, Library, Query};
+use crate::run::{Hit, Origin, Provenance};
+use crate::workspace::{Remote, Repo};
+
+/// For each case.
+const MOST_STRANGERS: usize = 20;
+
+struct Question<'a> {
+    case: &'a Case,
+    query: Query,
+    faults: Vec<Fault>,
+}
+
+#[derive(Serialize)]
+struct Scored<'a> {
+    name: &'a str,
+    /// Of the first hit that the fix changes, and of the first in a file that it changes.
+    rank: Option<usize>,
+    file_rank: Option<usize>,
+    /// Of the hits in those files.
+    own: Best,
+    /// What each issue of another project found here.
+    strangers: Vec<Best>,
+}
+
+#[derive(Serialize)]
+struct Best {
+    relevance: f64,
+    similarity: Option<f64>,
+    clears_floor: bool,
+}
+
+#[derive(Serialize)]
+struct Totals {
+    cases: usize,
+    function: Places,
+    file: Places,
+    floor: f64,
+    own_clearing: usize,
+    strangers: usize,
+    strangers_clearing: usize,
+    /// The lowest floors that 90% of the strangers stay under.
+    measured_floor: Option<f64>,
+    measured_embeddings_floor: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Places {
+    first: usize,
+    top_five: usize,
+    top_ten: usize,
+}
+
+pub async fn score(context: &Context, cases: &[Case], as_json: bool) -> Result<Answer> {
+    let (embedder, mut questions, mut scored) = (context.embedder()?, Vec::new(), Vec::new());
+    for case in cases {
+        questions.push(Question::of(context, case).await.with_context(|| format!("case {}", one_line(&case.name)))?);
+    }
+    let show = |text: String| if as_json { context.printer.progress(text) } else { context.printer.data(text) };
+    show("Rank  File  Relevance  Case".to_owned());
+    for question in &questions {
+        let result = question.ask(context, embedder.as_ref(), &questions).await?;
+        let [rank, file] = [result.rank, result.file_rank].map(|rank| rank.map_or("miss".into(), |it| it.to_string()));
+        show(format!("{rank:>4}  {file:>4}  {:>9.3}  {}", result.own.relevance, one_line(result.name)));
+        scored.push(result);
+    }
+    let totals = Totals::of(&scored);
+    show(totals.text());
+    if as_json {
+        context.printer.json(&serde_json::json!({ "cases": scored, "totals": totals }))?;
+    }
+    Ok(if totals.own_clearing == totals.cases { Answer::Yes } else { Answer::No })
+}
+
+impl<'a> Question<'a> {
+    async fn of(context: &Context, case: &'a Case) -> Result<Self> {
+        let Some(issue) = case.issue.clone().filter(|_| case.fix.is_some()) else {
+            let hint = r#"Give it "issue": {"title": "...", "body": "..."}, and `fix` or `fix_commit`."#;
+            return Err(hinted("retrieval is scored on an issue and its known fix", hint));
+        };
+        let faults = KnownFix::read(context, case).await?.faults;
+        ensure!(!faults.is_empty(), "its fix changes no Python code that was there before; leave it out");
+        Ok(Self { case, query: Query { title: issue.title, body: issue.body, issue: None }, faults })
+    }
+
+    async fn ask(&self, context: &Context, embedder: Option<&Embedder>, all: &[Self]) -> Result<Scored<'a>> {
+        let Case { name, repository, commit, .. } = self.case;
+        let repo = Repo::open(&context.git(), &Remote::Local(repository.clone()), commit, &context.scratch()?).await?;
+        let (store, repo_key) = (context.store().await?, Origin::Local { path: repository.clone() }.repo_key());
+        let library = Library::open(&store, embedder, &repo_key, &repo, commit).await?;
+        // Only code counts, since an earlier run on the case may hold its fix.
+        let code_for = async |query: &Query| {
+            let Found { mut hits, notes } = library.search(query).await?;
+            if let Some(note) = notes.first() {
+                let hint = "`grappy retrieval` shows any failure. The same command goes on from here.";
+                return Err(hinted(format!("the scores would mislead: {note}"), hint));
+            }
+            hits.retain(|hit| place_of(hit).is_some());
+            Ok(hits)
+        };
+
+        // Clones of one project differ in their paths, so another project is told by its faulty files not being here.
+        let listing = repo.listing(commit).await?;
+        let is_stranger = |other: &&Self| other.faults.iter().all(|fault| !listing.contains_key(&fault.path));
+        let (others, mut strangers) = (Vec::from_iter(all.iter().filter(is_stranger)), Vec::new());
+        for other in others.iter().step_by(others.len().div_ceil(MOST_STRANGERS).max(1)) {
+            strangers.push(Best::of(&Vec::from_iter(&code_for(&other.query).await?)));
+        }
+
+        let hits = code_for(&self.query).await?;
+        let is_faulty = |hit: &Hit| self.faults.iter().any(|it| place_of(hit) == Some((&it.path, &it.symbol)));
+        let in_file = |hit: &Hit| self.faults.iter().any(|it| place_of(hit).is_some_and(|(path, _)| *path == it.path));
+        Ok(Scored {
+            name,
+            rank: hits.iter().position(is_faulty).map(|at| at + 1),
+            file_rank: hits.iter().position(in_file).map(|at| at + 1),
+            own: Best::of(&Vec::from_iter(hits.iter().filter(|hit| in_file(hit)))),
+            strangers,
+        })
+    }
+}
+
+fn place_of(hit: &Hit) -> Option<(&String, &String)> {
+    if let Provenance::Code { path, symbol, .. } = &hit.from { Some((path, symbol)) } else { None }
+}
+
+impl Best {
+    fn of(hits: &[&Hit]) -> Self {
+        Self {
+            relevance: hits.iter().map(|hit| hit.relevance).fold(0.0, f64::max),
+            similarity: hits.iter().filter_map(|hit| hit.similarity).reduce(f64::max),
+            clears_floor: hits.iter().any(|hit| hit.clears_floor),
+        }
+    }
+}
+
+impl Totals {
+    fn of(cases: &[Scored]) -> Self {
+        let strangers = Vec::from_iter(cases.iter().flat_map(|case| &case.strangers));
+        let places = |rank: fn(&Scored) -> Option<usize>| {
+            let within = |places| cases.iter().filter_map(rank).filter(|&rank| rank <= places).count();
+            Places { first: within(1), top_five: within(5), top_ten: within(10) }
+        };
+        Self {
+            cases: cases.len(),
+            function: places(|case| case.rank),
+            file: places(|case| case.file_rank),
+            floor: FLOOR,
+            own_clearing: cases.iter().filter(|case| case.own.clears_floor).count(),
+            strangers: strangers.len(),
+            strangers_clearing: strangers.iter().filter(|best| best.clears_floor).count(),
+            measured_floor: floor_over(strangers.iter().map(|best| best.relevance).collect()),
+            measured_embeddings_floor: floor_over(strangers.iter().filter_map(|best| best.similarity).collect()),
+        }
+    }
+
+    fn text(&self) -> String {
+        let Self { cases, floor, own_clearing, strangers, strangers_clearing, .. } = self;
+        let places = |label: &str, Places { first, top_five, top_ten }: &Places| {
+            Some(format!("{label}: first in {first} of {cases}, top five in {top_five}, top ten in {top_ten}"))
+        };
+        let lines = [
+            places("\nFaulty function", &self.function),
+            places("Faulty file", &self.file),
+            Some(format!("A hit in the faulty file clears the floor of {floor}: {own_clearing} of {cases}")),
+            Some(format!("Another project's issue clears it: {strangers_clearing} of {strangers}")),
+            self.measured_floor.map(|floor| format!("90% of those stay under a relevance of {floor:.2}")),
+            self.measured_embeddings_floor.map(|floor| format!("90% stay under GRAPPY_EMBEDDINGS_FLOOR={floor:.2}")),
+        ];
+        lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// The first hundredth above the 90th percentile.
+fn floor_over(mut scores: Vec<f64>) -> Option<f64> {
+    scores.sort_by(|one, other| other.total_cmp(one));
+    scores.get(scores.len() / 10).map(|score| (((score * 1000.0).round() / 10.0).floor() + 1.0) / 100.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_score_in_ten_may_reach_the_measured_floor() {
+        assert_eq!(floor_over((1..=100).map(|n| f64::from(n) / 100.0).collect()), Some(0.91));
+        assert_eq!(floor_over(vec![0.29, 0.1]), Some(0.3));
+        assert_eq!(floor_over(Vec::new()), None);
+    }
+}

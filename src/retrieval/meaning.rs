@@ -1,0 +1,75 @@
+//! Embeddings of the passages and of an issue. They are an addition: when the endpoint fails, BM25 still answers.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use crate::model::Embedder;
+use crate::run::{Cause, Digest};
+use crate::store::Shelves;
+
+/// Bounds the wait and the bill of one triage. The next goes on from there.
+const MOST_AT_ONE_TIME: usize = 4096;
+
+pub struct Meanings<'a> {
+    embedder: &'a Embedder,
+    vectors: HashMap<Digest, Vec<f32>>,
+    /// How many passages have no embedding yet.
+    pub missing: usize,
+}
+
+/// How like one issue each passage is.
+pub struct Likeness<'a> {
+    vectors: &'a HashMap<Digest, Vec<f32>>,
+    issue: Vec<f32>,
+    pub floor: Option<f64>,
+}
+
+impl<'a> Meanings<'a> {
+    /// Embeds those of the passages that need it, in their order.
+    pub async fn load(shelves: &Shelves<'_>, embedder: &'a Embedder, mut passages: Vec<Digest>) -> Result<Self> {
+        shelves.prune_vectors(&embedder.model).await?;
+        shelves.note_embedding(None).await?;
+        let (mut vectors, mut seen) = (shelves.vectors(&embedder.model).await?, HashSet::new());
+        passages.retain(|digest| !vectors.contains_key(digest) && seen.insert(*digest));
+        for batch in passages.chunks(Embedder::MOST_TEXTS).take(MOST_AT_ONE_TIME / Embedder::MOST_TEXTS) {
+            let (mut digests, mut texts) = (Vec::new(), Vec::new());
+            for &digest in batch {
+                if let Some((title, text)) = shelves.text(digest).await? {
+                    digests.push(digest);
+                    texts.push(format!("{title}\n{text}"));
+                }
+            }
+            let Some(embedded) = embed(shelves, embedder, &texts).await? else { break };
+            let embedded: Vec<_> = digests.into_iter().zip(embedded).collect();
+            shelves.save_vectors(&embedder.model, &embedded).await?;
+            vectors.extend(embedded);
+        }
+        let missing = passages.iter().filter(|digest| !vectors.contains_key(*digest)).count();
+        Ok(Self { embedder, vectors, missing })
+    }
+
+    /// `None` if the endpoint fails.
+    pub async fn likeness_to(&self, shelves: &Shelves<'_>, issue: String) -> Result<Option<Likeness<'_>>> {
+        let issue = embed(shelves, self.embedder, &[issue]).await?.and_then(|mut vectors| vectors.pop());
+        Ok(issue.map(|issue| Likeness { vectors: &self.vectors, issue, floor: self.embedder.floor }))
+    }
+}
+
+impl Likeness<'_> {
+    pub fn to(&self, passage: Digest) -> Option<f64> {
+        let vector = self.vectors.get(&passage).filter(|vector| vector.len() == self.issue.len())?;
+        Some(vector.iter().zip(&self.issue).map(|(one, other)| one * other).sum::<f32>().into())
+    }
+}
+
+/// The endpoint's own words go to the index's state, for the operator alone.
+async fn embed(shelves: &Shelves<'_>, embedder: &Embedder, texts: &[String]) -> Result<Option<Vec<Vec<f32>>>> {
+    match embedder.embed(texts).await {
+        Ok(vectors) => Ok(Some(vectors)),
+        Err(Cause { cause, next_step, .. }) => {
+            shelves.note_embedding(Some(&format!("{cause} {}", next_step.unwrap_or_default()))).await?;
+            Ok(None)
+        }
+    }
+}

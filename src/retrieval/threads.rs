@@ -1,0 +1,173 @@
+//! Closed issues and merged pull requests, read from GitHub a part at a time.
+//!
+//! The list gives a hundred titles and bodies for one request. Comments and diffs take requests of their own, so they
+//! follow later: for the newest threads, and for those that are about to be cited.
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+
+use super::ranking::Stack;
+use super::terms::{self, shown};
+use super::{Query, start_of};
+use crate::github::{self, PastChange, PastThread, Repository};
+use crate::run::{Digest, Origin, Provenance, Redactor};
+use crate::store::{Document, IndexState, Passage, Shelf, Shelves, Store};
+
+const FRESH_FOR: SignedDuration = SignedDuration::from_mins(15);
+
+const BODY_BYTES: usize = 2500;
+const REMARK_BYTES: usize = 600;
+const DIFF_BYTES: usize = 2000;
+/// The last ones say how it ended.
+const MOST_REMARKS: usize = 4;
+
+/// A thread that GitHub cannot give holds up no other, and an outage is not waited out for each.
+const MOST_FAILURES: usize = 3;
+
+/// How many pages of the list are read at one time, and how many threads in full.
+struct Effort {
+    pages: u32,
+    threads: u32,
+}
+
+const FOR_AN_ISSUE: Effort = Effort { pages: 50, threads: 10 };
+const IN_PASSING: Effort = Effort { pages: 5, threads: 10 };
+
+struct Reader<'a> {
+    shelves: Shelves<'a>,
+    repo: &'a Repository<'a>,
+    redactor: &'a Redactor,
+}
+
+/// Reads what has changed on GitHub. The threads most like `query` are then read afresh, since no list tells of a
+/// deletion. If GitHub fails, what was read stays, and the index's state says why.
+pub async fn catch_up(store: &Store, repo: &Repository<'_>, query: Option<&Query>) -> Result<()> {
+    let shelves = store.shelves(&Origin::github_repo_key(repo.address().repo_id));
+    if query.is_some() {
+        shelves.note_use(Timestamp::now()).await?;
+    }
+    let reader = Reader { shelves, repo, redactor: store.redactor() };
+    let problem = match reader.read(query).await {
+        Ok(()) => None,
+        Err(error) => Some(error.downcast::<github::Error>()?.to_string()),
+    };
+    Ok(reader.shelves.note_reading(Timestamp::now(), problem.as_deref()).await?)
+}
+
+/// Whether an index is stale, or still filling and not held up by a failure.
+pub async fn is_due(store: &Store, state: &IndexState, now: Timestamp) -> Result<bool> {
+    if state.read_at.is_none_or(|read_at| now.duration_since(read_at) >= FRESH_FOR) {
+        return Ok(true);
+    }
+    let shelves = store.shelves(&state.repo_key);
+    Ok(state.github_problem.is_none() && (!state.listed || !shelves.partial_threads(1).await?.is_empty()))
+}
+
+impl Reader<'_> {
+    async fn read(&self, query: Option<&Query>) -> Result<()> {
+        let effort = if query.is_some() { FOR_AN_ISSUE } else { IN_PASSING };
+        self.list(effort.pages).await?;
+        let mut numbers = self.shelves.partial_threads(effort.threads).await?;
+        for (shelf, query) in [Shelf::Issues, Shelf::Pulls].into_iter().filter_map(|shelf| Some((shelf, query?))) {
+            let stack = Stack::new(shelf, self.shelves.cards(shelf).await?);
+            let likely = Vec::from_iter(stack.best(query, &[], None).iter().filter_map(|ranked| ranked.card.thread));
+            numbers.retain(|number| !likely.contains(number));
+            numbers.splice(..0, likely);
+        }
+        let mut failures = Vec::new();
+        for number in numbers {
+            failures.extend(self.read_in_full(number).await.err());
+            if failures.len() == MOST_FAILURES {
+                break;
+            }
+        }
+        failures.pop().map_or(Ok(()), Err)
+    }
+
+    /// Each page is asked for by time and not by number, so a thread that is edited meanwhile shifts no other out of
+    /// sight. Numbers serve only to get past a hundred threads of the same second.
+    async fn list(&self, mut pages_left: u32) -> Result<()> {
+        let mut known = self.shelves.versions(Shelf::Issues).await?;
+        known.extend(self.shelves.versions(Shelf::Pulls).await?);
+        let (mut mark, mut page) = (self.shelves.state().await?.listed_until, 1);
+        while pages_left > 0 {
+            let (threads, has_more) = self.repo.threads_since(mark, page).await?;
+            let changed = threads.iter().filter(|thread| {
+                known.get(&thread.number.to_string()) != thread.is_settled().then(|| version(thread)).as_ref()
+            });
+            let documents: Vec<_> = changed.map(|thread| self.document(thread, None)).collect();
+            self.shelves.replace(&documents).await?;
+            known.extend(documents.into_iter().map(|document| (document.source, document.version)));
+            let reached = threads.iter().map(|thread| thread.updated_at).max().max(mark);
+            if !self.shelves.move_mark(mark, reached, !has_more).await? || !has_more {
+                break;
+            }
+            (page, pages_left) = if reached == mark { (page + 1, pages_left) } else { (1, pages_left - 1) };
+            mark = reached;
+        }
+        Ok(())
+    }
+
+    async fn read_in_full(&self, number: u64) -> Result<()> {
+        let documents = match self.repo.past_thread(number).await?.filter(PastThread::is_settled) {
+            None => [Shelf::Issues, Shelf::Pulls].map(|shelf| Document::gone(shelf, number.to_string())).into(),
+            Some(thread) if thread.is_pull() => {
+                vec![self.document(&thread, Some(self.diff(&self.repo.past_changes(number).await?)))]
+            }
+            Some(thread) => vec![self.document(&thread, Some(self.ending(&self.repo.remarks_on(number).await?)))],
+        };
+        Ok(self.shelves.replace(&documents).await?)
+    }
+
+    fn document(&self, thread: &PastThread, details: Option<String>) -> Document {
+        let number = thread.number;
+        let (shelf, from) = match thread.is_pull() {
+            true => (Shelf::Pulls, Provenance::Pull { number }),
+            false => (Shelf::Issues, Provenance::Issue { number }),
+        };
+        let gone = Document::gone(shelf, number.to_string());
+        if !thread.is_settled() {
+            return gone;
+        }
+        let is_partial = details.is_none();
+        let body = self.excerpt(&shown(thread.body.as_deref().unwrap_or_default()), BODY_BYTES);
+        let reason = thread.state_reason.as_deref().filter(|reason| *reason != "completed");
+        let reason = reason.map(|reason| format!("Closed as {}.", reason.replace('_', " ")));
+        let parts = [Some(body), details, reason].into_iter().flatten().filter(|part| !part.is_empty());
+        let (title, text) = (self.redactor.redact(&thread.title).into_owned(), Vec::from_iter(parts).join("\n\n"));
+        let passage = Passage { from, terms: terms::written(&title, &text), title, text };
+        Document { version: version(thread), thread: Some(number), is_partial, passages: vec![passage], ..gone }
+    }
+
+    /// Without commands, and without what Grappy posted in a person's name: its own words ground nothing.
+    fn ending(&self, remarks: &[String]) -> String {
+        let is_ours = |remark: &&String| remark.contains("<!-- grappy:") || remark.trim_start().starts_with("/grappy");
+        let last = remarks.iter().rev().filter(|remark| !is_ours(remark)).take(MOST_REMARKS);
+        let mut last: Vec<_> = last.map(|remark| self.excerpt(&shown(remark), REMARK_BYTES)).collect();
+        last.reverse();
+        last.join("\n\n")
+    }
+
+    /// Python comes first, so that a changelog or a lock file does not take all the room.
+    fn diff(&self, changes: &[PastChange]) -> String {
+        let is_secret = |change: &PastChange| {
+            change.previous_filename.iter().chain([&change.filename]).any(|path| Redactor::is_secret_file(path))
+        };
+        let mut changes: Vec<_> = changes.iter().filter(|change| !is_secret(change)).collect();
+        changes.sort_by_key(|change| (!change.filename.ends_with(".py"), change.filename.contains("test")));
+        let file =
+            |change: &&PastChange| format!("{}\n{}", change.filename, change.patch.as_deref().unwrap_or_default());
+        self.excerpt(&changes.iter().map(file).collect::<Vec<_>>().join("\n"), DIFF_BYTES)
+    }
+
+    /// Masked before it is cut, since half a secret has no shape to be told by.
+    fn excerpt(&self, text: &str, bytes: usize) -> String {
+        start_of(&self.redactor.redact(text), bytes).to_owned()
+    }
+}
+
+/// The time alone would miss a second edit in the same second.
+fn version(thread: &PastThread) -> String {
+    let PastThread { updated_at, title, body, .. } = thread;
+    Digest::of(format!("{updated_at}\0{title}\0{}", body.as_deref().unwrap_or_default())).to_string()
+}

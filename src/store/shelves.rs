@@ -1,0 +1,200 @@
+//! Each repository's index for retrieval: that it exists, and how far it is filled.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use sqlx::any::AnyRow;
+use sqlx::{Any, AnyConnection, Row, Transaction, query, query_as, query_scalar};
+
+use super::{Shelf, Store, StoreError, decode_time};
+use crate::run::ObjectId;
+
+/// Raise it whenever the same source would give other passages or terms: each index is then filled again.
+const FORMAT: i64 = 1;
+const UNUSED_MILLIS_KEPT: i64 = 90 * 24 * 60 * 60 * 1000;
+
+/// One repository's index. Nothing that is reached through it is another's.
+pub struct Shelves<'a> {
+    pub(super) store: &'a Store,
+    pub(super) repo_key: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct IndexState {
+    #[serde(skip)]
+    pub repo_key: String,
+    /// `owner/name`, or a path.
+    pub repository: String,
+    pub used_at: Timestamp,
+    pub commit: Option<String>,
+    /// When GitHub was last asked.
+    pub read_at: Option<Timestamp>,
+    #[serde(skip)]
+    pub listed_until: Option<Timestamp>,
+    /// Whether the list of issues and pull requests was read to its end.
+    pub listed: bool,
+    pub github_problem: Option<String>,
+    pub embeddings_problem: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct IndexSize {
+    pub issues: i64,
+    pub pulls: i64,
+    /// Of those two, how many lack their comments and diffs.
+    pub partial: i64,
+    pub runs: i64,
+    pub files: i64,
+    pub passages: i64,
+    pub embeddings: i64,
+}
+
+impl Store {
+    pub fn shelves(&self, repo_key: &str) -> Shelves<'_> {
+        Shelves { store: self, repo_key: repo_key.to_owned() }
+    }
+
+    pub async fn index_states(&self) -> Result<Vec<IndexState>, StoreError> {
+        let rows = query(
+            "SELECT indexes.*, repos.name FROM retrieval_indexes AS indexes
+             LEFT JOIN repos ON repos.repo_key = indexes.repo_key ORDER BY indexes.repo_key",
+        );
+        Ok(rows.fetch_all(&self.pool).await?.iter().map(read_state).collect::<Result<_, _>>()?)
+    }
+
+    /// In every repository, as one that is gone would never clear its own.
+    pub async fn forget_unused_indexes(&self, now: Timestamp) -> Result<(), StoreError> {
+        let unused = query_scalar("SELECT repo_key FROM retrieval_indexes WHERE used_at < $1");
+        let unused: Vec<String> = unused.bind(now.as_millisecond() - UNUSED_MILLIS_KEPT).fetch_all(&self.pool).await?;
+        for repo_key in unused {
+            let mut tx = self.shelves(&repo_key).begin().await?;
+            empty(&mut tx, &repo_key).await?;
+            query("DELETE FROM retrieval_indexes WHERE repo_key = $1").bind(&repo_key).execute(&mut *tx).await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Shelves<'_> {
+    /// Creates the index as needed, and keeps it from lapsing.
+    pub async fn note_use(&self, now: Timestamp) -> Result<(), StoreError> {
+        let upsert = query_scalar(
+            "INSERT INTO retrieval_indexes (repo_key, format, used_at) VALUES ($1, $2, $3)
+             ON CONFLICT (repo_key) DO UPDATE SET used_at = excluded.used_at RETURNING format",
+        );
+        // SQLite commits only when a statement has been read to its end.
+        let formats: Vec<i64> =
+            upsert.bind(&self.repo_key).bind(FORMAT).bind(now.as_millisecond()).fetch_all(&self.store.pool).await?;
+        if formats == [FORMAT] { Ok(()) } else { self.reset().await }
+    }
+
+    /// Empties the index, so that it is filled again.
+    pub async fn reset(&self) -> Result<(), StoreError> {
+        let mut tx = self.begin().await?;
+        empty(&mut tx, &self.repo_key).await?;
+        let update = query(
+            "UPDATE retrieval_indexes SET format = $2, code_commit = NULL, listed_until = NULL, is_listed = 0,
+                 read_at = NULL, github_problem = NULL, embeddings_problem = NULL
+             WHERE repo_key = $1",
+        );
+        update.bind(&self.repo_key).bind(FORMAT).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn state(&self) -> Result<IndexState, StoreError> {
+        let row = query(
+            "SELECT indexes.*, repos.name FROM retrieval_indexes AS indexes
+             LEFT JOIN repos ON repos.repo_key = indexes.repo_key WHERE indexes.repo_key = $1",
+        );
+        Ok(read_state(&row.bind(&self.repo_key).fetch_one(&self.store.pool).await?)?)
+    }
+
+    pub async fn size(&self) -> Result<IndexSize, StoreError> {
+        let rows = query_as(
+            "SELECT shelf, COUNT(DISTINCT source), COUNT(*), COUNT(NULLIF(is_partial, 0)) FROM retrieval_passages
+             WHERE repo_key = $1 GROUP BY shelf",
+        );
+        let rows: Vec<(String, i64, i64, i64)> = rows.bind(&self.repo_key).fetch_all(&self.store.pool).await?;
+        let sources = |shelf: Shelf| rows.iter().find(|row| row.0 == shelf.name()).map_or(0, |row| row.1);
+        let embeddings = query_scalar("SELECT COUNT(*) FROM retrieval_vectors WHERE repo_key = $1");
+        Ok(IndexSize {
+            issues: sources(Shelf::Issues),
+            pulls: sources(Shelf::Pulls),
+            partial: rows.iter().map(|row| row.3).sum(),
+            runs: sources(Shelf::Runs),
+            files: sources(Shelf::Code),
+            passages: rows.iter().map(|row| row.2).sum(),
+            embeddings: embeddings.bind(&self.repo_key).fetch_one(&self.store.pool).await?,
+        })
+    }
+
+    /// False if the mark is no longer at `from`: another reader has moved it, or the index was reset.
+    pub async fn move_mark(
+        &self,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+        is_at_end: bool,
+    ) -> Result<bool, StoreError> {
+        let update = query(
+            "UPDATE retrieval_indexes SET listed_until = $3, is_listed = $4
+             WHERE repo_key = $1 AND listed_until IS NOT DISTINCT FROM $2",
+        )
+        .bind(&self.repo_key)
+        .bind(from.map(Timestamp::as_millisecond))
+        .bind(to.map(Timestamp::as_millisecond))
+        .bind(i64::from(is_at_end));
+        Ok(update.execute(&self.store.pool).await?.rows_affected() > 0)
+    }
+
+    pub async fn note_reading(&self, at: Timestamp, problem: Option<&str>) -> Result<(), StoreError> {
+        let update = query("UPDATE retrieval_indexes SET read_at = $2, github_problem = $3 WHERE repo_key = $1");
+        let update = update.bind(&self.repo_key).bind(at.as_millisecond()).bind(self.storable(problem));
+        update.execute(&self.store.pool).await?;
+        Ok(())
+    }
+
+    pub async fn note_embedding(&self, problem: Option<&str>) -> Result<(), StoreError> {
+        let update = query("UPDATE retrieval_indexes SET embeddings_problem = $2 WHERE repo_key = $1");
+        update.bind(&self.repo_key).bind(self.storable(problem)).execute(&self.store.pool).await?;
+        Ok(())
+    }
+
+    pub async fn note_commit(&self, commit: &ObjectId) -> Result<(), StoreError> {
+        let update = query("UPDATE retrieval_indexes SET code_commit = $2 WHERE repo_key = $1");
+        update.bind(&self.repo_key).bind(commit.as_str()).execute(&self.store.pool).await?;
+        Ok(())
+    }
+
+    /// The writers of one index take turns, so that no source is left with parts of two versions.
+    pub(super) async fn begin(&self) -> sqlx::Result<Transaction<'static, Any>> {
+        let mut tx = self.store.begin().await?;
+        let lock = query("UPDATE retrieval_indexes SET format = format WHERE repo_key = $1");
+        lock.bind(&self.repo_key).execute(&mut *tx).await?;
+        Ok(tx)
+    }
+
+    fn storable(&self, problem: Option<&str>) -> Option<String> {
+        problem.map(|problem| self.store.redactor.redact(problem).replace('\0', ""))
+    }
+}
+
+async fn empty(tx: &mut AnyConnection, repo_key: &str) -> sqlx::Result<()> {
+    query("DELETE FROM retrieval_passages WHERE repo_key = $1").bind(repo_key).execute(&mut *tx).await?;
+    query("DELETE FROM retrieval_vectors WHERE repo_key = $1").bind(repo_key).execute(tx).await.map(drop)
+}
+
+fn read_state(row: &AnyRow) -> sqlx::Result<IndexState> {
+    let time = |column: &str| row.try_get::<Option<i64>, _>(column)?.map(decode_time).transpose();
+    let (repo_key, name): (String, Option<String>) = (row.try_get("repo_key")?, row.try_get("name")?);
+    Ok(IndexState {
+        repository: name.unwrap_or_else(|| repo_key.strip_prefix("local:").unwrap_or(&repo_key).to_owned()),
+        repo_key,
+        used_at: decode_time(row.try_get("used_at")?)?,
+        commit: row.try_get("code_commit")?,
+        read_at: time("read_at")?,
+        listed_until: time("listed_until")?,
+        listed: row.try_get::<i64, _>("is_listed")? != 0,
+        github_problem: row.try_get("github_problem")?,
+        embeddings_problem: row.try_get("embeddings_problem")?,
+    })
+}
