@@ -38,7 +38,11 @@ async fn cancel_approved(bot: &Bot, run: &RunId, by: &Actor, mut cause: Cause) -
     let mut journal = bot.store.journal(run).await?.fenced_by(lease.clone());
     let is_in_time = journal.run().status == Status::Approved;
     if is_in_time {
-        cause.cause += &format!(" Anything that publishing had put on `{}` stays there.", journal.run().branch_name());
+        let place = match journal.run().is_triage() {
+            true => "the issue".to_owned(),
+            false => format!("`{}`", journal.run().branch_name()),
+        };
+        cause.cause += &format!(" Anything that publishing had put on {place} stays there.");
         journal.append(by, ending(cause), Vec::new()).await?;
     }
     bot.store.finish(&lease).await?;

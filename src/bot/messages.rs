@@ -12,7 +12,8 @@ pub const COMMANDS: &str = "\
 | `/grappy fix <test>...` | Reproduce the failing tests, then look for a patch that makes them pass. Paste a new test in a code block below, or take it `--from issue`, a link or a branch. |
 | `/grappy repro <test>...` | Only reproduce them, and rank the suspects. It costs nothing. |
 | `/grappy verify [test]...` | On a pull request: check that its tests fail without its change and pass with it. |
-| `/grappy approve [run]` | Open a pull request with exactly the tested change. Until then I push nothing. |
+| `/grappy triage` | On an issue with no test: classify it, look for its cause, and draft a comment for you to approve. |
+| `/grappy approve [run]` | Open a pull request with exactly the tested change, or post exactly the drafted comment. Until then I push nothing. |
 | `/grappy reject [run] [reason]` | Drop the change. |
 | `/grappy retry [run] [hint]` | Try again, knowing what was tried. On my own pull request, propose a further commit. |
 | `/grappy cancel [run]` | Stop the run. |
@@ -42,6 +43,10 @@ pub enum Reply {
         run: RunId,
         cause: String,
         is_further_commit: bool,
+    },
+    PostingFailed {
+        run: RunId,
+        cause: String,
     },
     Status {
         lines: Vec<String>,
@@ -103,6 +108,11 @@ impl fmt::Display for Reply {
                  To start from the branch as it is now, comment `/grappy cancel` and then `/grappy retry`.",
                 text(cause)
             ),
+            Self::PostingFailed { run, cause } => format!(
+                "I could not post the comment of run `{run}`. {}\n\nThe approval is kept, and \
+                 `/grappy approve {run}` goes on from where I stopped.",
+                text(cause)
+            ),
             Self::Status { lines, older: 0 } => lines.concat(),
             Self::Status { lines, older } => format!("{}- … and {older} more.", lines.concat()),
             Self::DroppedCommand => "An earlier command here was waiting for another try, and I dropped it.".to_owned(),
@@ -137,6 +147,12 @@ impl fmt::Display for Reply {
 
 fn why_not_at_gate(aim: Aim, status: Status) -> String {
     match status {
+        _ if matches!(aim, Aim::Triage { .. }) => match status {
+            Status::Approved => "is already approved.".to_owned(),
+            Status::Posted => "is already approved and posted.".to_owned(),
+            _ if status.is_working() => "has no draft yet, so I recorded no decision.".to_owned(),
+            _ => format!("has ended as `{status}`, so there is nothing to decide. `/grappy triage` starts a new run."),
+        },
         _ if aim != Aim::Fix => {
             format!("is a `{}`, which proposes nothing to decide on. `/grappy fix` looks for a patch.", aim.command())
         }

@@ -14,12 +14,14 @@ mod publishing;
 mod repairing;
 mod reporting;
 mod syntax;
+mod triaging;
 mod worker;
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
 pub use polling::Poller;
+pub use triaging::{post, triage_request};
 pub use worker::{Until, work};
 
 use crate::github::{self, Address, GitHub, Repository};

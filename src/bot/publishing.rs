@@ -1,4 +1,4 @@
-//! The job that opens an approved run's pull request, or adds its commit to one.
+//! The job that opens an approved run's pull request, adds its commit to one, or posts a triage's comment.
 
 use anyhow::{Context as _, Result};
 
@@ -10,6 +10,10 @@ use crate::store::Lease;
 
 pub async fn publish(bot: &Bot, run: &RunId, lease: &Lease) -> Result<()> {
     let mut journal = bot.store.journal(run).await?.fenced_by(lease.clone());
+    if journal.run().is_triage() && journal.run().status == Status::Approved {
+        let repo = bot.repository_of(journal.run()).await?;
+        return super::post(&repo, &mut journal).await;
+    }
     // An earlier try may have got as far as recording the pull request.
     let Ok(approved) = Approved::from_log(journal.log()) else { return Ok(()) };
     let pull = open_pull_request(bot, &approved).await?;

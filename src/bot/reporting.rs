@@ -44,7 +44,10 @@ impl Reporter<'_> {
         // An edit notifies nobody, and the maintainer is waiting for a pull request.
         if let (Status::Approved, Some(cause)) = (self.run.status, &self.run.publish_failure) {
             let (run, is_further_commit) = (self.run.id.clone(), self.run.request.revision().is_some());
-            let text = Reply::PublishFailed { run, cause: cause.clone(), is_further_commit }.to_string();
+            let text = match self.run.is_triage() {
+                true => Reply::PostingFailed { run, cause: cause.clone() }.to_string(),
+                false => Reply::PublishFailed { run, cause: cause.clone(), is_further_commit }.to_string(),
+            };
             say_once(&self.repo, self.issue, &format!("{:.12}", head.hash), head.time(), &text).await?;
         }
         Ok(())

@@ -36,6 +36,12 @@ pub enum Destination {
 impl Approve {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let mut journal = context.journal(&self.run).await?;
+        if matches!(journal.run().request.origin, Origin::Terminal { .. }) {
+            if self.apply || self.repo.is_some() {
+                return Err(hinted("a triage has no patch to put anywhere", "Leave out --apply and --repo."));
+            }
+            return super::triage::approve(context, &mut journal, self.format).await;
+        }
         let destination = if self.apply { Destination::WorkTree } else { Destination::Branch };
         approve(context, &mut journal, self.repo.as_deref(), destination).await?;
         match self.format.json {
@@ -124,6 +130,7 @@ pub fn what_happened(run: &Run) -> String {
 pub fn local_repository(run: &Run) -> Result<&Path> {
     match &run.request.origin {
         Origin::Local { path } => Ok(path),
+        Origin::Terminal { .. } => Ok(Path::new(".")),
         Origin::GitHub(thread) => {
             let hint = format!("Decide it with a comment on {}/issues/{}.", thread.repo_url, thread.issue);
             Err(hinted(format!("run {} was started on GitHub", run.id), hint))

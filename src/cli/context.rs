@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result};
-use secrecy::ExposeSecret as _;
+use secrecy::{ExposeSecret as _, SecretString};
 use tokio::sync::OnceCell;
 
 use super::outcome::{Hinted, hinted};
@@ -31,14 +31,21 @@ pub struct Context {
     scratch: OnceLock<Scratch>,
 }
 
+/// Where GitHub's own command line looks, in its order.
+fn personal_tokens(vars: &BTreeMap<String, String>) -> impl Iterator<Item = String> {
+    let set = ["GH_TOKEN", "GITHUB_TOKEN"].into_iter().filter_map(|name| vars.get(name));
+    set.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
 impl Context {
     pub fn new(settings: Settings, home: PathBuf, printer: Printer) -> Self {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
-        let vars = std::env::vars_os().filter_map(text).collect();
+        let vars: BTreeMap<_, _> = std::env::vars_os().filter_map(text).collect();
         let index = IndexSettings::from_vars(&vars);
-        let redactor = Arc::new(Redactor::new([settings.secrets(), index.secrets()].concat()));
+        let tokens = personal_tokens(&vars).collect();
+        let redactor = Arc::new(Redactor::new([settings.secrets(), index.secrets(), tokens].concat()));
         Self { settings, printer, redactor, home, index, vars, store: OnceCell::new(), scratch: OnceLock::new() }
     }
 
@@ -123,6 +130,10 @@ impl Context {
 
     pub fn signing_key_file(&self) -> PathBuf {
         self.settings.signing_key_file.clone().unwrap_or_else(|| self.home.join("signing-key.pem"))
+    }
+
+    pub fn personal_token(&self) -> Option<SecretString> {
+        personal_tokens(&self.vars).next().map(Into::into)
     }
 
     pub fn git(&self) -> Git {

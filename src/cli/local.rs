@@ -98,12 +98,7 @@ impl Draft {
             self.request.judge_by(base.chosen_command(choice, dir).map_err(Hinted::from)?);
         }
         let journal = engine.store.create_run(&self.work_tree.user().await, self.request, self.artifacts).await?;
-        let printer = context.printer.clone();
-        let journal = journal.observed_by(move |run, event| {
-            report::progress(run, event).into_iter().for_each(|line| printer.progress(line));
-            printer.busy(run.status.to_string());
-        });
-        drive_or_cancel(context, engine, journal, &remote).await
+        drive_or_cancel(context, engine, with_progress(context, journal), &remote).await
     }
 }
 
@@ -113,6 +108,14 @@ fn before_a_run(stop: Stop) -> anyhow::Error {
         Stop::Setback(error) => error,
         Stop::Store(error) => error.into(),
     }
+}
+
+pub fn with_progress(context: &Context, journal: Journal) -> Journal {
+    let printer = context.printer.clone();
+    journal.observed_by(move |run, event| {
+        report::progress(run, event).into_iter().for_each(|line| printer.progress(line));
+        printer.busy(run.status.to_string());
+    })
 }
 
 /// An interruption ends the run as cancelled.

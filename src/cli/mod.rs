@@ -31,6 +31,7 @@ mod settings;
 mod setup;
 mod show;
 mod signals;
+mod triage;
 mod uncommitted;
 mod verify;
 mod worker;
@@ -53,9 +54,11 @@ enum Command {
     Repro(repro::Repro),
     /// Judge a patch that you already have
     Verify(verify::Verify),
-    /// Commit a run's tested patch to a new branch
+    /// Diagnose an issue that has no test yet, and draft a comment on it
+    Triage(triage::Triage),
+    /// Commit a run's tested patch to a new branch, or post a triage's comment
     Approve(approve::Approve),
-    /// Turn a run's patch down
+    /// Turn a run's patch or comment down
     Reject(reject::Reject),
     /// List runs
     Runs(runs::Runs),
@@ -90,6 +93,7 @@ impl Command {
             Self::Fix(command) => command.run(context).await,
             Self::Repro(command) => command.run(context).await,
             Self::Verify(command) => command.run(context).await,
+            Self::Triage(command) => command.run(context).await,
             Self::Approve(command) => command.run(context).await,
             Self::Reject(command) => command.run(context).await,
             Self::Runs(command) => command.run(context).await,

@@ -23,6 +23,7 @@ impl Reject {
         let mut journal = context.journal(&self.run).await?;
         let run = journal.run();
         let person = match context.work_tree(local_repository(run)?).await {
+            _ if run.is_triage() => run.requester.clone(),
             Ok(work_tree) => work_tree.user().await,
             Err(_) => Actor::Local("unknown".to_owned()),
         };
@@ -31,7 +32,7 @@ impl Reject {
         journal.append(&person, vec![decision], Vec::new()).await?;
         match self.format.json {
             true => self.format.show(context, journal.log()).await?,
-            false => context.printer.data(format_args!("Rejected run {}. Nothing was committed.", journal.run().id)),
+            false => context.printer.data(format_args!("Rejected run {}. Nothing was published.", journal.run().id)),
         }
         Ok(Answer::Yes)
     }

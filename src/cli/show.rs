@@ -72,7 +72,9 @@ impl Out {
 pub fn answer(run: &Run) -> Result<Answer> {
     match (&run.ending, run.status) {
         (Some(Ending::Failed(cause) | Ending::Cancelled(cause)), _) => Err(Hinted::from(cause.clone()).into()),
-        (_, Status::Unreproducible | Status::Refused | Status::Escalated | Status::Rejected) => Ok(Answer::No),
+        (_, Status::Unreproducible | Status::Refused | Status::Escalated | Status::HandedOver | Status::Rejected) => {
+            Ok(Answer::No)
+        }
         _ => Ok(Answer::Yes),
     }
 }

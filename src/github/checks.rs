@@ -31,15 +31,15 @@ struct Page {
 }
 
 #[derive(Deserialize)]
-struct Listed {
-    id: u64,
+pub(super) struct Listed {
+    pub id: u64,
     #[serde(default)]
-    name: String,
+    pub name: String,
     external_id: Option<String>,
-    conclusion: Option<String>,
+    pub conclusion: Option<String>,
     app: Option<Created>,
     #[serde(default)]
-    output: Output,
+    pub output: Output,
 }
 
 #[derive(Deserialize)]
@@ -56,9 +56,18 @@ struct Suite {
 }
 
 #[derive(Default, Deserialize)]
-struct Output {
+pub(super) struct Output {
+    pub title: Option<String>,
+    pub summary: Option<String>,
+    pub text: Option<String>,
     #[serde(default)]
-    annotations_count: u32,
+    pub annotations_count: u32,
+}
+
+impl Listed {
+    pub fn has_failed(&self) -> bool {
+        matches!(self.conclusion.as_deref(), Some("failure" | "timed_out" | "startup_failure" | "action_required"))
+    }
 }
 
 impl Check<'_> {
@@ -93,21 +102,27 @@ impl Repository<'_> {
 
     /// `None` until other apps have check runs on the commit, and all of them have ended.
     pub async fn ci_of(&self, commit: &ObjectId) -> Result<Option<Ci>, Error> {
+        let checks = self.checks_by_others(commit).await?;
+        let has_any = !checks.is_empty();
+        let mut ci = Ci { commit: commit.clone(), passed: Vec::new(), failed: Vec::new(), inconclusive: Vec::new() };
+        for check in checks {
+            match check.conclusion.as_deref() {
+                None => return Ok(None),
+                Some("success") => ci.passed.push(check.name),
+                Some(_) if check.has_failed() => ci.failed.push(check.name),
+                Some(_) => ci.inconclusive.push(check.name),
+            }
+        }
+        Ok((has_any && !self.has_suite_at_work(commit).await?).then_some(ci))
+    }
+
+    /// By name.
+    pub(super) async fn checks_by_others(&self, commit: &ObjectId) -> Result<Vec<Listed>, Error> {
         let pages = self.pages::<Page>(self.checks_of(commit)).await?;
         let mut checks: Vec<_> = pages.into_iter().flat_map(|page| page.check_runs).collect();
         checks.retain(|check| self.is_another(check.app.as_ref()));
         checks.sort_by(|one, other| one.name.cmp(&other.name));
-        let has_any = !checks.is_empty();
-        let mut ci = Ci { commit: commit.clone(), passed: Vec::new(), failed: Vec::new(), inconclusive: Vec::new() };
-        for Listed { name, conclusion, .. } in checks {
-            match conclusion.as_deref() {
-                None => return Ok(None),
-                Some("success") => ci.passed.push(name),
-                Some("failure" | "timed_out" | "startup_failure" | "action_required") => ci.failed.push(name),
-                Some(_) => ci.inconclusive.push(name),
-            }
-        }
-        Ok((has_any && !self.has_suite_at_work(commit).await?).then_some(ci))
+        Ok(checks)
     }
 
     /// A job that waits for another has no check run yet. An app that runs nothing leaves its suite queued for ever.

@@ -9,7 +9,7 @@ use super::error::found;
 use super::repository::Created;
 use super::transport::Call;
 use super::webhook::User;
-use super::{Error, Repository};
+use super::{Error, GitHub, Repository};
 
 /// More than our clock and GitHub's can differ by.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
@@ -31,9 +31,12 @@ struct Comment {
 
 impl Comment {
     /// Anyone can copy a marker into a comment of their own.
-    fn is_by_app(&self, app_id: u64) -> bool {
+    fn is_by(&self, github: &GitHub) -> bool {
+        if let Some(person) = &github.person {
+            return self.user.as_ref().is_some_and(|user| user.login == person.login);
+        }
         self.user.as_ref().is_some_and(User::is_bot)
-            && self.performed_via_github_app.as_ref().is_none_or(|app| app.id == app_id)
+            && self.performed_via_github_app.as_ref().is_none_or(|app| app.id == github.app_id)
     }
 }
 
@@ -44,11 +47,11 @@ impl Repository<'_> {
         self.send::<IgnoredAny>(&Call::post(url, json!({ "content": reaction }))).await.map(drop)
     }
 
-    /// The App's own comment that begins with `marker`, if it has written one since then.
+    /// Our own comment that begins with `marker`, if we have written one since then.
     pub async fn find_comment(&self, issue: u64, marker: &str, since: Timestamp) -> Result<Option<u64>, Error> {
         let call = Call::get(self.url(["issues", &issue.to_string(), "comments"]));
         let is_ours = |comment: &Comment| {
-            comment.is_by_app(self.github.app_id) && comment.body.as_ref().is_some_and(|body| body.starts_with(marker))
+            comment.is_by(self.github) && comment.body.as_ref().is_some_and(|body| body.starts_with(marker))
         };
         let pick = |page: Vec<Comment>| page.into_iter().find(is_ours).map(|comment| comment.id);
         self.search(call.with_query("since", &format!("{:.0}", since - CLOCK_SLACK)), pick).await

@@ -5,6 +5,7 @@
 
 mod archive;
 mod checks;
+mod dossier;
 mod edits;
 mod endings;
 mod error;
@@ -13,7 +14,9 @@ mod issues;
 mod manifest;
 pub mod notices;
 mod owners;
+mod person;
 mod polling;
+mod posting;
 mod publish;
 mod registration;
 mod repository;
@@ -62,6 +65,8 @@ pub struct GitHub {
     owners: Owners,
     transport: Arc<Transport>,
     tokens: Arc<Tokens>,
+    /// Whose token stands in for the App's.
+    person: Option<Arc<person::Person>>,
 }
 
 impl GitHub {
@@ -77,7 +82,7 @@ impl GitHub {
                 )
             })?;
         let transport = Arc::new(Transport::new(api_url, Some((app_id, key)))?);
-        Ok(Self { app_id, web_url, owners, transport, tokens: Arc::default() })
+        Ok(Self { app_id, web_url, owners, transport, tokens: Arc::default(), person: None })
     }
 
     pub fn owners(&self) -> &Owners {

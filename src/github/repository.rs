@@ -77,8 +77,11 @@ impl<'a> Repository<'a> {
         format!("{}.git", self.web_url())
     }
 
-    /// Good for an hour, and for reading this repository's code only.
+    /// Good for an hour, and for reading this repository's code only, unless it is a person's own.
     pub async fn fetch_token(&self) -> Result<SecretString, Error> {
+        if let Some(person) = &self.github.person {
+            return Ok(person.token.secret.clone());
+        }
         Ok(tokens::mint(self.github, &self.address, json!({ "contents": "read" })).await?.secret)
     }
 

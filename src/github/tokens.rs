@@ -66,6 +66,10 @@ impl Need {
 }
 
 impl Token {
+    pub(super) fn personal(secret: SecretString) -> Self {
+        Self { secret, expires_at: Timestamp::MAX, installation_id: 0, need: None, cache: Cache::default() }
+    }
+
     pub fn is_for_polling(&self) -> bool {
         matches!(self.need, Some(Need::Comments { .. } | Need::Listing))
     }
@@ -89,6 +93,9 @@ impl GitHub {
         need: Need,
         call: &Call,
     ) -> Result<Answer<T>, Error> {
+        if let Some(person) = &self.person {
+            return self.transport.send(Caller::Installation(&person.token), call).await;
+        }
         let token = self.kept_token(installation_id, need).await?;
         match self.transport.send(Caller::Installation(&token), call).await {
             Err(error) if error.has_status(StatusCode::UNAUTHORIZED) => {}

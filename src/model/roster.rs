@@ -40,9 +40,9 @@ impl Models {
 
     pub fn choose(&self, run: &Run, role: Role) -> Choice<'_> {
         let seat = match role {
-            Role::Planner { .. } => Seat::Planner,
+            Role::Planner { .. } | Role::Diagnoser { .. } => Seat::Planner,
             Role::Coder { .. } => Seat::Coder,
-            Role::Reviewer => Seat::Reviewer,
+            Role::Reviewer | Role::Critic { .. } => Seat::Reviewer,
         };
         let (own, fallback) = (self.seated(seat).unwrap_or(&self.main), self.seated(Seat::Fallback));
         let has_failed = remedies(run, own).any(|(_, remedy)| remedy == Remedy::Fallback);

@@ -7,7 +7,8 @@ use super::base::Base;
 use super::findings::{Findings, Stop};
 use super::lab::Lab;
 use super::steps::Steps;
-use crate::run::{Actor, Aim, Event, Request, Status, Step};
+use super::triage::{self, Triaging};
+use crate::run::{Actor, Aim, Event, Request, Status, Step, TriageStep};
 use crate::store::{Journal, StoreError};
 use crate::workspace::Remote;
 
@@ -75,10 +76,17 @@ impl Driver<'_> {
             Step::Test => return self.steps(journal).await?.test().await,
             Step::MeasureStrength => return self.steps(journal).await?.measure_strength().await,
             Step::Review => return self.steps(journal).await?.review().await,
+            Step::Triage(step) => return self.triage(step, journal).await.map_err(triage::handed_over),
             Step::AskApproval(gate) => Event::ApprovalRequested(gate),
             Step::End(ending) => Event::RunEnded(ending),
         };
         Ok(Findings::of(event))
+    }
+
+    async fn triage(&mut self, step: TriageStep, journal: &mut Journal) -> Result<Findings, Stop> {
+        let base = self.take_base(&journal.run().request).await?;
+        let triaging = Triaging { engine: self.engine, remote: self.remote, base: self.base.insert(base), journal };
+        Box::pin(triaging.take(step)).await
     }
 
     async fn steps<'s>(&'s mut self, journal: &'s mut Journal) -> Result<Steps<'s>, Stop> {

@@ -6,7 +6,7 @@ use super::base::Base;
 use super::findings::Stop;
 use super::{Engine, index};
 use crate::locate::Index;
-use crate::run::{EnvironmentFacts, ObjectId, Request};
+use crate::run::{Aim, EnvironmentFacts, ObjectId, Request};
 use crate::workspace::sandbox::Sandbox;
 use crate::workspace::{CommandRunner, Observed, Pytest, SetupError, Shell, Tests, Trial, Wanted};
 
@@ -41,7 +41,7 @@ impl Lab {
             with: &request.with,
             description: description.as_ref(),
             // Anyone may have written a supplied file, and a build can run it.
-            shareable: request.supplies.is_empty(),
+            shareable: request.supplies.is_empty() && !matches!(request.aim, Aim::Triage { .. }),
             timeout: Duration::from_secs(base.caps.setup_seconds),
         };
         let (runner, index) = tokio::join!(

@@ -27,6 +27,7 @@ mod steps;
 mod strength;
 mod suite;
 mod tools;
+mod triage;
 mod withdraw;
 
 #[cfg(test)]

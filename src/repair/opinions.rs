@@ -52,7 +52,7 @@ fn required(value: Value, field: &str) -> Result<Vec<String>, String> {
 }
 
 /// Models write a list for a text, a text for a list, and an object for either.
-fn sentences(value: Value) -> Vec<String> {
+pub fn sentences(value: Value) -> Vec<String> {
     let items = match value {
         Value::Array(items) => items,
         one => vec![one],
@@ -60,7 +60,7 @@ fn sentences(value: Value) -> Vec<String> {
     items.into_iter().map(text_in).filter(|item| !item.is_empty()).take(MOST_ITEMS).collect()
 }
 
-fn text_in(value: Value) -> String {
+pub fn text_in(value: Value) -> String {
     let text = match value {
         Value::String(text) => text,
         Value::Array(_) => sentences(value).join(" "),
@@ -118,7 +118,7 @@ pub fn review(answer: Answer) -> Opinion<Review> {
 }
 
 /// The last JSON object of the right shape after any thinking, fenced or not. Its strings may hold line breaks.
-fn object_in<T: DeserializeOwned>(answer: &Answer) -> Option<T> {
+pub fn object_in<T: DeserializeOwned>(answer: &Answer) -> Option<T> {
     const MOST_BRACES: usize = 200;
     let text = (answer.finish == Finish::Complete).then(|| patch::without_thinking(&answer.text))?;
     let text = text.replace(char::is_control, " ");

@@ -60,8 +60,32 @@ impl Button {
 impl View<'_> {
     pub fn check_runs(&self) -> Vec<CheckRun> {
         match self.run.request.judged_head() {
+            _ if self.run.is_triage() => vec![self.triage_check_run()],
             Some(head) => vec![self.verdict_check_run(head)],
             None => [self.check_run()].into_iter().chain(self.pull_check_run()).collect(),
+        }
+    }
+
+    /// Built by itself, since the trail of another run's check run would tell of a security report.
+    fn triage_check_run(&self) -> CheckRun {
+        let (run, (summary, text)) = (self.run, self.triage_check());
+        CheckRun {
+            name: format!("Grappy {}", run.id),
+            commit: run.request.base.commit.clone(),
+            must_show: if run.status.is_working() { 0 } else { self.log.head().seq },
+            conclusion: (!run.status.is_working()).then_some("neutral"),
+            title: terminal::plain(&self.headline()),
+            summary,
+            text,
+            annotations: Vec::new(),
+            actions: match run.status {
+                Status::NeedsApproval => vec![
+                    Button::Approve.shown("Approve", "Post exactly this comment and labels"),
+                    Button::Reject.shown("Reject", "Drop this draft"),
+                ],
+                Status::Approved => vec![Button::Approve.shown("Resume", "Try to post again")],
+                _ => Vec::new(),
+            },
         }
     }
 
@@ -119,7 +143,7 @@ impl View<'_> {
     }
 
     /// A commit's checks say nothing of the issue that a run came from.
-    fn way_to_the_thread(&self) -> Option<Block> {
+    pub(super) fn way_to_the_thread(&self) -> Option<Block> {
         let Thread { repo_url, issue, .. } = self.run.request.origin.thread()?;
         let thread = link(&format!("#{issue}"), format!("{repo_url}/issues/{issue}"));
         Some(Block::Paragraph(say![

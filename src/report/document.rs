@@ -26,6 +26,11 @@ pub(super) enum Block {
     Numbered(Vec<Line>),
     Diff(String),
     Output(String),
+    /// Never shortened, since it is what gets approved.
+    Verbatim {
+        language: &'static str,
+        text: String,
+    },
     /// Closed at first sight, and left out in a terminal.
     Fold {
         title: &'static str,

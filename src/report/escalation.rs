@@ -89,7 +89,7 @@ impl View<'_> {
                 say!["Open a pull request, and comment ", code(comment), " on it."],
                 None,
             ),
-            Origin::Local { .. } => (
+            Origin::Local { .. } | Origin::Terminal { .. } => (
                 say!["Run it again with ", code("--guidance TEXT"), " or ", code("--file PATH"), "."],
                 say![code(format!("grappy verify {oracle} --patch FILE")), " judges your patch by the same rules."],
                 Some(self.way_to_the_replay()),

@@ -16,6 +16,9 @@ pub fn marker(run: &RunId) -> String {
 
 impl View<'_> {
     pub fn status_comment(&self) -> String {
+        if self.run.is_triage() {
+            return format!("{}\n{}", marker(&self.run.id), markdown::render(&self.triage_status()));
+        }
         let mut blocks = self.page();
         if !self.run.status.is_working() {
             blocks.extend(self.folds());

@@ -64,6 +64,8 @@ pub struct RunJson<'a> {
     ci: Option<&'a crate::run::Ci>,
     pull_request_end: Option<&'a crate::run::PullEnd>,
     retry: Option<&'a crate::run::Retry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    triage: Option<&'a crate::run::Triage>,
     log_head: Digest,
 }
 
@@ -193,6 +195,7 @@ impl<'a> View<'a> {
             ci: run.ci.last(),
             pull_request_end: run.pull_end.as_ref(),
             retry: run.request.retry.as_ref(),
+            triage: run.is_triage().then_some(&run.triage),
             log_head: self.log.head().hash,
         }
     }

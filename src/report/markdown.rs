@@ -87,6 +87,7 @@ impl Room {
             }
             Block::Diff(diff) => self.diff(diff),
             Block::Output(output) => block("text", &tail(output.trim_end(), self.output_bytes)),
+            Block::Verbatim { language, text } => block(language, text),
             Block::Fold { title, blocks } => {
                 format!("<details><summary>{title}</summary>\n\n{}\n\n</details>", self.blocks(blocks))
             }

@@ -25,6 +25,7 @@ mod text;
 mod timeline;
 mod tools;
 mod trail;
+mod triage;
 mod words;
 
 #[cfg(test)]
@@ -39,6 +40,7 @@ pub use github::marker;
 pub use supply::declined;
 pub use text::{one_line, visible};
 pub use timeline::progress;
+pub use triage::triage_comment;
 
 /// The artifacts that any view reads.
 pub fn needed(log: &Log) -> Vec<Digest> {

@@ -47,6 +47,7 @@ impl View<'_> {
     pub(super) fn headline(&self) -> Line {
         let run = self.run;
         match run.status {
+            _ if let Some(headline) = self.triage_headline() => headline.into(),
             _ if let Some(verdict) = self.verdict_headline() => verdict.into(),
             Status::Queued => "Queued".into(),
             Status::Reproducing => "Working: reproducing the failure".into(),
@@ -57,6 +58,9 @@ impl View<'_> {
                 format!("Working: attempt {} of at most {}", run.attempts.len().max(1), run.caps().attempts).into()
             }
             Status::Reviewing => "Working: weighing a patch that passes".into(),
+            Status::Triaging => "Working: triaging the issue".into(),
+            Status::Posted => "Posted, as it was approved".into(),
+            Status::HandedOver => "Handed over: this one needs a maintainer".into(),
             Status::NeedsApproval => "A tested patch waits for your decision".into(),
             Status::Approved if run.publish_failure.is_some() => "Approved, but publishing failed".into(),
             Status::Approved => "Approved, and being published".into(),
@@ -86,7 +90,7 @@ impl View<'_> {
                 Some(reason) => format!("{} rejected the patch: \"{}\".", decided.by.name(), reason.trim()),
                 None => format!("{} rejected the patch, and gave no reason.", decided.by.name()),
             })),
-            (_, failure) => failure.clone().map(only),
+            (_, failure) => failure.clone().map(only).or_else(|| self.triage_rejection()),
         }
     }
 
@@ -127,7 +131,7 @@ impl View<'_> {
         let (verb, program, result) = match run.request.origin {
             Origin::GitHub(_) if run.request.revision().is_some() => ("Comment ", "/grappy", " to add a commit".into()),
             Origin::GitHub(_) => ("Comment ", "/grappy", say![" to open a pull request", into]),
-            Origin::Local { .. } => ("Run ", "grappy", " to make a branch".into()),
+            Origin::Local { .. } | Origin::Terminal { .. } => ("Run ", "grappy", " to make a branch".into()),
         };
         let [approve, reject] = ["approve", "reject"].map(|command| code(format!("{program} {command} {}", run.id)));
         let retry = say![verb, code("/grappy retry [hint]"), " to drop this patch and get another."];

@@ -20,6 +20,9 @@ const LABEL_WIDTH: usize = 10;
 impl View<'_> {
     /// The evidence, with ANSI styles.
     pub fn terminal(&self) -> String {
+        if self.run.is_triage() {
+            return self.triage_terminal();
+        }
         let mut blocks = self.summary();
         blocks.extend(self.next_step());
         render(&blocks)
@@ -52,6 +55,7 @@ fn block(block: &Block) -> String {
         Block::Output(output) => {
             visible(&tail(output.trim_end(), OUTPUT_BYTES)).lines().map(|line| format!("  | {line}\n")).collect()
         }
+        Block::Verbatim { text, .. } => visible(text).lines().map(|line| format!("  | {line}\n")).collect(),
         Block::Fold { .. } => String::new(),
         Block::Footnote(line) => format!("{FAINT}{}{FAINT:#}\n", plain(line)),
     }

@@ -4,9 +4,9 @@ use super::document::{Block, Line, code, issue_number, prose};
 use super::terminal::{self, FAINT, STRONG};
 use super::text::one_line;
 use super::words::{count, millis, purpose, some_of, tally};
-use super::{View, command, facts, trail};
+use super::{View, command, facts, trail, triage};
 use crate::run::{
-    CallIntent, CallReply, Entry, EnvironmentFacts, Event, Finish, Opinion, Planning, Proposal, Remedy, Role, Run,
+    Aim, CallIntent, CallReply, Entry, EnvironmentFacts, Event, Finish, Opinion, Planning, Proposal, Remedy, Role, Run,
     Status, Verdict,
 };
 
@@ -21,7 +21,9 @@ pub fn progress(run: &Run, event: &Event) -> Option<String> {
         | Event::ModelCallFinished(_)
         | Event::ApprovalRequested(_)
         | Event::ApprovalDecision(_)
+        | Event::PostingProposed(_)
         | Event::RunEnded(_) => None,
+        Event::RunStarted { .. } if run.is_triage() => Some(format!("Run {}: triage.", run.id)),
         Event::RunStarted { .. } => {
             let (targets, base) = (some_of(&run.request.targets), code(run.request.base.commit.short()));
             Some(terminal::plain(&say![format!("Run {}: ", run.id), targets, " on ", base, "."]))
@@ -65,7 +67,9 @@ impl View<'_> {
 
 fn told_with_actor(run: &Run, entry: &Entry, event: &Event) -> Line {
     match event {
-        Event::RunCreated(_) | Event::ApprovalDecision(_) => say![code(entry.actor.name()), " ", told(run, event)],
+        Event::RunCreated(_) | Event::ApprovalDecision(_) | Event::PostingDecided(_) => {
+            say![code(entry.actor.name()), " ", told(run, event)]
+        }
         _ => told(run, event),
     }
 }
@@ -77,6 +81,7 @@ fn told(of: &Run, event: &Event) -> Line {
         Event::ReproConfirmed(red) if is_of_a_command => {
             format!("RED: the command failed, {0} times out of {0}.", red.runs).into()
         }
+        Event::RunCreated(request) if matches!(request.aim, Aim::Triage { .. }) => "asked for a triage.".into(),
         Event::RunCreated(request) => say!["asked to ", request.aim.command(), " ", some_of(&request.targets), "."],
         Event::RunStarted { grappy_version } => format!("Grappy {grappy_version} took the run up.").into(),
         Event::OracleFrozen(oracle) => say!["Froze ", count(oracle.files.len(), "file"), " as the oracle."],
@@ -111,6 +116,16 @@ fn told(of: &Run, event: &Event) -> Line {
         Event::ChecksRan(tooling) => super::tools::fact(tooling).line,
         Event::StrengthMeasured(strength) => facts::strength(strength).line,
         Event::ReflexionNote(refusal) => say!["Refused: ", prose(&refusal.reason)],
+        Event::IssueRouted(routing) => triage::route_line(routing),
+        Event::SourcesRetrieved(found) => say!["Found ", count(found.relevant().count(), "relevant source"), "."],
+        Event::IssueDiagnosed(analysis) => triage::checks_line(&analysis.checks),
+        Event::DiagnosisReviewed(Opinion::Given { .. }) => "The diagnosis was reviewed.".into(),
+        Event::DiagnosisReviewed(Opinion::Missing { reason }) => say!["Reviewed by no model. ", prose(reason)],
+        Event::DraftTestRan(test) => say!["The model's test: ", prose(&test.account)],
+        Event::PostingProposed(_) => "A comment and its labels wait for a decision.".into(),
+        Event::PostingDecided(decision) => say![if decision.approved { "approved" } else { "rejected" }, " the draft."],
+        Event::CommentPosted { id } => format!("Posted comment {id}.").into(),
+        Event::LabelsAdded(labelling) => triage::labelled(labelling),
         Event::ModelCallStarted(intent) => question(intent),
         Event::ModelCallFinished(reply) => answer(reply).into(),
         Event::ModelCallFailed { cause, remedy, .. } => say!["No reply: ", prose(cause), remedied(*remedy)],
@@ -170,7 +185,8 @@ fn question(intent: &CallIntent) -> Line {
     let wanted = match intent.role {
         Role::Planner { .. } => " for a plan.",
         Role::Coder { .. } => " for a patch.",
-        Role::Reviewer => " for a review.",
+        Role::Diagnoser { .. } => " for a diagnosis.",
+        Role::Reviewer | Role::Critic { .. } => " for a review.",
     };
     say!["Asking ", code(&intent.model), wanted]
 }

@@ -1,6 +1,6 @@
 //! The gate: making a decision, and the proof that one was made.
 
-use super::{Decided, Decision, Event, Log, ObjectId, Proposal, Run, Status};
+use super::{Decided, Decision, Event, Log, ObjectId, PostingDecision, Proposal, Run, Status};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the run's status is `{0}`")]
@@ -61,6 +61,9 @@ impl Run {
     }
 
     fn decision(&self, approved: bool, reason: Option<String>) -> Result<Event, NotAtGate> {
+        if let (Status::NeedsApproval, Some(posting)) = (self.status, &self.triage.posting) {
+            return Ok(Event::PostingDecided(PostingDecision { approved, posting: posting.digest(), reason }));
+        }
         let (Status::NeedsApproval, Some((gate, _))) = (self.status, &self.gate) else {
             return Err(NotAtGate(self.status));
         };

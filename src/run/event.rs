@@ -56,6 +56,20 @@ pub enum Event {
     /// The attempt failed, and this is what the next one is told.
     ReflexionNote(Refusal),
 
+    IssueRouted(super::Routing),
+    SourcesRetrieved(super::Retrieval),
+    IssueDiagnosed(super::Analysis),
+    /// It explains, and decides nothing.
+    DiagnosisReviewed(Opinion<String>),
+    DraftTestRan(super::DraftTest),
+    /// A triage's gate.
+    PostingProposed(super::Posting),
+    PostingDecided(super::PostingDecision),
+    CommentPosted {
+        id: u64,
+    },
+    LabelsAdded(super::Labelling),
+
     ModelCallStarted(CallIntent),
     ModelCallFinished(CallReply),
     /// The endpoint gave no reply. A call that it may have served all the same is charged as reserved.
@@ -102,6 +116,12 @@ pub enum Role {
         turn: u32,
     },
     Reviewer,
+    Diagnoser {
+        round: u32,
+    },
+    Critic {
+        round: u32,
+    },
 }
 
 fn is_first(turn: &u32) -> bool {
@@ -192,6 +212,7 @@ pub enum Ending {
     Unreproducible(Cause),
     Refused(Cause),
     Escalated(Cause),
+    HandedOver(Cause),
     Failed(Cause),
     Cancelled(Cause),
 }
@@ -229,6 +250,7 @@ impl Ending {
             Self::Unreproducible(cause)
             | Self::Refused(cause)
             | Self::Escalated(cause)
+            | Self::HandedOver(cause)
             | Self::Failed(cause)
             | Self::Cancelled(cause) => Some(cause),
         }

@@ -31,6 +31,7 @@ mod step;
 mod supply;
 mod tools;
 mod tree;
+mod triage;
 
 #[cfg(test)]
 pub mod sample;
@@ -64,3 +65,4 @@ pub use step::Step;
 pub use supply::{Source, Supply};
 pub use tools::{ToolRun, Tooling};
 pub use tree::{File, FileMode, Listing, ObjectId, TreeEntry};
+pub use triage::*;

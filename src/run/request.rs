@@ -63,6 +63,10 @@ pub enum Aim {
     Verify {
         patch: Digest,
     },
+    /// Diagnose the issue whose [`Dossier`](super::Dossier) is in this artifact.
+    Triage {
+        dossier: Digest,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +76,8 @@ pub enum Origin {
     Local { path: PathBuf },
     #[serde(rename = "github")]
     GitHub(Thread),
+    /// An issue on GitHub, which a person triages with a token of their own.
+    Terminal { repo_id: u64, repo: String, repo_url: String, issue: u64 },
 }
 
 /// The comment that started a run, and where it stands.
@@ -169,6 +175,7 @@ impl Aim {
             Self::Fix => "fix",
             Self::Repro => "repro",
             Self::Verify { .. } => "verify",
+            Self::Triage { .. } => "triage",
         }
     }
 }
@@ -178,7 +185,7 @@ impl Origin {
     pub fn repo_key(&self) -> String {
         match self {
             Self::Local { path } => format!("local:{}", path.display()),
-            Self::GitHub(thread) => Self::github_repo_key(thread.repo_id),
+            Self::GitHub(Thread { repo_id, .. }) | Self::Terminal { repo_id, .. } => Self::github_repo_key(*repo_id),
         }
     }
 
@@ -190,9 +197,19 @@ impl Origin {
         repo_key.strip_prefix("github:")?.parse().ok()
     }
 
-    pub fn thread(&self) -> Option<&Thread> {
+    /// The repository's page, and the issue's number.
+    pub fn issue(&self) -> Option<(&str, u64)> {
         match self {
             Self::Local { .. } => None,
+            Self::GitHub(Thread { repo_url, issue, .. }) | Self::Terminal { repo_url, issue, .. } => {
+                Some((repo_url, *issue))
+            }
+        }
+    }
+
+    pub fn thread(&self) -> Option<&Thread> {
+        match self {
+            Self::Local { .. } | Self::Terminal { .. } => None,
             Self::GitHub(thread) => Some(thread),
         }
     }

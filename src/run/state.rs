@@ -29,6 +29,7 @@ pub struct Run {
     pub attempts: Vec<Attempt>,
     pub calls: Vec<ModelCall>,
     pub dialogue: Dialogue,
+    pub triage: super::Triage,
     pub review: Option<Opinion<Review>>,
     /// What waits, or waited, for a decision, and since when.
     pub gate: Option<(Gate, Timestamp)>,
@@ -114,6 +115,7 @@ impl Run {
             attempts: Vec::new(),
             calls: Vec::new(),
             dialogue: Dialogue::default(),
+            triage: super::Triage::default(),
             review: None,
             gate: None,
             decided: None,
@@ -130,7 +132,8 @@ impl Run {
     }
 
     pub fn caps(&self) -> Caps {
-        self.oracle.as_ref().map_or(self.request.caps, |oracle| oracle.caps)
+        let of_triage = self.triage.routing.as_ref().map(|routing| routing.caps);
+        self.oracle.as_ref().map(|oracle| oracle.caps).or(of_triage).unwrap_or(self.request.caps)
     }
 
     pub fn suspects(&self) -> &[Suspect] {
@@ -205,6 +208,9 @@ impl Run {
             return require(self.awaits_pull_news(), "the run has no pull request that can still change");
         }
         require(!self.status.is_final(), "the run has ended")?;
+        if let Some(verdict) = self.admit_to_triage(entry, event) {
+            return verdict;
+        }
         match event {
             Event::RunCreated(_) => Err("the run exists already"),
             Event::ApprovalDecision(decision) => {
@@ -250,12 +256,16 @@ impl Run {
 
     fn status_after(&self, event: &Event) -> Status {
         match event {
+            Event::RunStarted { .. } if self.is_triage() => Status::Triaging,
             Event::RunStarted { .. } if self.status == Status::Queued => Status::Reproducing,
             Event::ReproConfirmed(_) => Status::Localizing,
             Event::LocalizationRanked(_) if self.request.aim == Aim::Fix => Status::Planning,
             Event::PlanDrafted(_) | Event::AttemptStarted { .. } => Status::Fixing,
             Event::RegressionPassed(_) | Event::GreenConfirmed(Green { by_exit_code: true, .. }) => Status::Reviewing,
-            Event::ApprovalRequested(_) => Status::NeedsApproval,
+            Event::ApprovalRequested(_) | Event::PostingProposed(_) => Status::NeedsApproval,
+            Event::PostingDecided(decision) if decision.approved => Status::Approved,
+            Event::PostingDecided(_) => Status::Rejected,
+            Event::LabelsAdded(_) => Status::Posted,
             Event::ApprovalDecision(decision) if decision.approved => Status::Approved,
             Event::ApprovalDecision(_) => Status::Rejected,
             Event::PrOpened(_) => Status::PrOpened,
@@ -267,6 +277,7 @@ impl Run {
 
     fn record(&mut self, entry: &Entry, event: Event) {
         self.dialogue.record(&event);
+        self.triage.record(entry, &event);
         match event {
             Event::RunCreated(_) | Event::RunStarted { .. } => {}
             Event::ValuesObserved { .. }
@@ -274,6 +285,14 @@ impl Run {
             | Event::PlanRefused { .. }
             | Event::SampleDrawn(_)
             | Event::GaveUp(_) => {}
+            Event::IssueRouted(_)
+            | Event::SourcesRetrieved(_)
+            | Event::IssueDiagnosed(_)
+            | Event::DiagnosisReviewed(_)
+            | Event::DraftTestRan(_)
+            | Event::PostingProposed(_)
+            | Event::PostingDecided(_) => {}
+            Event::CommentPosted { .. } | Event::LabelsAdded(_) => self.publish_failure = None,
             Event::OracleFrozen(oracle) => self.oracle = Some(oracle),
             Event::EnvironmentReady(facts) => self.environment = Some(facts),
             Event::ReproAttempted(test_run) => self.red_runs.push(test_run),

@@ -13,16 +13,19 @@ pub enum Status {
     Planning,
     Fixing,
     Reviewing,
+    Triaging,
     NeedsApproval,
     Approved,
     PrOpened,
     Committed,
+    Posted,
     Reproduced,
     Verified,
     Drafted,
     Unreproducible,
     Refused,
     Escalated,
+    HandedOver,
     Rejected,
     Failed,
     Cancelled,
@@ -32,7 +35,7 @@ impl Status {
     /// Whether the repair loop still has work to do.
     pub fn is_working(self) -> bool {
         use Status::*;
-        matches!(self, Queued | Reproducing | Localizing | Planning | Fixing | Reviewing)
+        matches!(self, Queued | Reproducing | Localizing | Planning | Fixing | Reviewing | Triaging)
     }
 
     pub fn is_final(self) -> bool {
@@ -49,6 +52,7 @@ impl From<&Ending> for Status {
             Ending::Unreproducible(_) => Self::Unreproducible,
             Ending::Refused(_) => Self::Refused,
             Ending::Escalated(_) => Self::Escalated,
+            Ending::HandedOver(_) => Self::HandedOver,
             Ending::Failed(_) => Self::Failed,
             Ending::Cancelled(_) => Self::Cancelled,
         }

@@ -1,6 +1,6 @@
 //! The next thing to do, read from the log alone. This is why resuming needs no code of its own.
 
-use super::{Aim, Attempt, Cause, Ending, Gate, Run};
+use super::{Aim, Attempt, Cause, Ending, Gate, Run, TriageStep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -15,6 +15,7 @@ pub enum Step {
     MeasureStrength,
     Review,
     AskApproval(Gate),
+    Triage(TriageStep),
     End(Ending),
 }
 
@@ -25,6 +26,7 @@ impl Run {
             return None;
         }
         Some(match self.request.aim {
+            Aim::Triage { .. } => self.next_in_triage(),
             _ if let Some(cause) = self.too_many_setbacks() => Step::End(Ending::Escalated(cause)),
             _ if self.oracle.is_none() => Step::FreezeOracle,
             _ if self.environment.is_none() => Step::BuildEnvironment,

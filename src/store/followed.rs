@@ -24,7 +24,8 @@ impl Store {
              WHERE issue IS NOT NULL AND (
                  open_commit IS NOT NULL
                  OR status IN
-                     ('queued', 'reproducing', 'localizing', 'planning', 'fixing', 'reviewing', 'needs_approval', 'approved')
+                     ('queued', 'reproducing', 'localizing', 'planning', 'fixing', 'reviewing', 'triaging',
+                      'needs_approval', 'approved')
                  OR (status = 'pr_opened' AND updated_at > (SELECT millis FROM clock) - $1)
              ) ORDER BY id",
         );

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row, query};
 
-use super::{Job, Lease, Store, StoreError, artifacts, decode, jobs, random, runs, spending};
+use super::{Job, Lease, Store, StoreError, analyses, artifacts, decode, jobs, random, runs, spending};
 use crate::run::{Actor, Artifact, DailyCaps, Entry, Event, Log, LogError, Request, Run, RunId, Stamp, Status};
 
 type Observer = Box<dyn Fn(&Run, &Event) + Send + Sync>;
@@ -143,8 +143,11 @@ impl Journal {
         }
         spending::charge(&mut tx, self.run(), grown, caps).await?;
         artifacts::insert(&mut tx, id, artifacts).await?;
-        for (entry, _) in &grown.records()[self.log.records().len()..] {
+        for (entry, event) in &grown.records()[self.log.records().len()..] {
             insert_entry(&mut tx, id, entry).await?;
+            if let Event::IssueDiagnosed(analysis) = event {
+                analyses::insert(&mut tx, grown.run(), analysis).await?;
+            }
         }
         for job in follow_ups {
             jobs::insert(&mut tx, job).await?;

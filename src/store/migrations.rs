@@ -58,6 +58,13 @@ const SCRIPTS: &[Script] = &[
         sqlite: "",
         postgres: "",
     },
+    Script {
+        version: 7,
+        name: "issue_analyses",
+        both: include_str!("../../migrations/0007_issue_analyses.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 
 impl Script {

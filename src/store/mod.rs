@@ -3,6 +3,7 @@
 //! Queries go through sqlx's `Any` driver, so they bind only text, `i64` and bytes, and nothing checks them until
 //! they run. The tests run each of them on both databases.
 
+mod analyses;
 mod artifacts;
 mod bookmarks;
 mod database;

@@ -108,6 +108,7 @@ pub(super) async fn insert(tx: &mut AnyConnection, run: &Run) -> sqlx::Result<bo
     let repo_name = match origin {
         Origin::Local { path } => path.display().to_string(),
         Origin::GitHub(thread) => thread.repo.clone(),
+        Origin::Terminal { repo, .. } => repo.clone(),
     };
     query("INSERT INTO repos (repo_key, name) VALUES ($1, $2) ON CONFLICT DO NOTHING")
         .bind(origin.repo_key())

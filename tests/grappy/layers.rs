@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 12] = [
     &["repair", "supply"],
     &["retrieval"],
     &["model"],
-    &["workspace", "judge"],
+    &["workspace", "judge", "triage"],
     &["locate"],
     &["github", "store"],
     &["patch", "report"],
@@ -20,7 +20,7 @@ const LAYERS: [&[&str]; 12] = [
     &["run"],
 ];
 
-const PURE: [&str; 7] = ["supply", "judge", "locate", "patch", "report", "python", "run"];
+const PURE: [&str; 8] = ["supply", "judge", "triage", "locate", "patch", "report", "python", "run"];
 
 /// Each Rust file's path, its top-level module, and its text up to its own tests.
 fn sources() -> Vec<(String, String, String)> {

@@ -20,6 +20,8 @@ pub enum Role {
     Planner,
     Coder,
     Reviewer,
+    Diagnoser,
+    Critic,
     /// The call that `grappy doctor` makes.
     Doctor,
 }
@@ -164,6 +166,8 @@ fn read_call(request: &Value) -> Option<Call> {
         ("planner", Role::Planner),
         ("coder", Role::Coder),
         ("reviewer", Role::Reviewer),
+        ("diagnoser", Role::Diagnoser),
+        ("critic", Role::Critic),
         ("subject of a test", Role::Doctor),
     ];
     let (_, role) = roles.into_iter().find(|(name, _)| system.starts_with(&format!("You are the {name}")))?;

@@ -33,6 +33,7 @@ pub fn grappy_command(folder: &Path) -> Command {
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("GRAPPY_") || name.ends_with("_API_KEY")) {
         command.env_remove(name);
     }
+    command.env_remove("GH_TOKEN").env_remove("GITHUB_TOKEN");
     command.env("GRAPPY_HOME", shared_home()).env("RUST_BACKTRACE", "0");
     // The search would mend most of the tests' bugs before their scripted model is asked.
     command.env("GRAPPY_CAP_SEARCH_FIRST", "0");

@@ -9,6 +9,7 @@ mod reject;
 mod retry;
 mod start;
 mod status;
+mod triage;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -36,6 +37,7 @@ async fn obey_comment(bot: &Bot, event: &CommentEvent, received_at: Timestamp, f
     order.react(if command.is_ok() { Reaction::Eyes } else { Reaction::Confused }).await;
     let reply = match command {
         Ok(Command::Start(start)) => start::run(&order, event, &start, failures).await,
+        Ok(Command::Triage) => triage::run(&order).await,
         Ok(Command::Approve { run }) => approve::run(&order, run.as_deref()).await,
         Ok(Command::Reject { run, reason }) => reject::run(&order, run.as_deref(), reason).await,
         Ok(Command::Retry { run, hint }) => retry::run(&order, run.as_deref(), hint).await,

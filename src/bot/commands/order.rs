@@ -104,9 +104,12 @@ impl<'a> Order<'a> {
         Some(self.posted()?.comment_id.cmp(&run.request.origin.thread()?.comment_id?))
     }
 
-    /// What its author can have read of a run: the status comment, or the check run that has the button.
+    /// What its author can have read of a run: the status comment, or the check run that has the button or the draft.
     pub async fn sight_of(&self, run: &Run) -> Result<Option<Shown>> {
         Ok(match &self.ask.means {
+            Means::Comment { .. } if run.is_triage() => {
+                self.bot.store.check_run(&run.id, &run.request.base.commit).await?
+            }
             Means::Comment { .. } => self.bot.store.status_comment(&run.id).await?,
             Means::Button { commit, .. } => self.bot.store.check_run(&run.id, commit).await?,
         })

@@ -28,6 +28,10 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>, hint: Option<String>) 
         Ok(journal) => journal,
         Err(refusal) => return Ok(Some(refusal)),
     };
+    if journal.run().is_triage() {
+        let next_step = "Comment `/grappy triage`, which reads the issue as it is now.";
+        return Ok(Some(Reply::Declined(Cause::new("A triage is not retried.", next_step))));
+    }
     let start = match start(order, journal.run()).await? {
         Ok(start) => start,
         Err(refusal) => return Ok(Some(refusal)),
@@ -66,7 +70,8 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>, hint: Option<String>) 
 fn meant(mut runs: Vec<Journal>, prefix: Option<&str>) -> Result<Journal, Reply> {
     runs.retain(|journal| journal.run().id.as_str().starts_with(prefix.unwrap_or_default()));
     runs.sort_by_key(|journal| journal.run().request.aim != Aim::Fix);
-    let at_the_gate = runs.iter().rev().map(Journal::run).filter(|run| run.status == Status::NeedsApproval);
+    let at_the_gate =
+        runs.iter().rev().map(Journal::run).filter(|run| run.status == Status::NeedsApproval && !run.is_triage());
     let waiting: Vec<_> = at_the_gate.map(|run| run.id.clone()).collect();
     let latest = runs.into_iter().next().ok_or_else(|| Reply::NoRun(prefix.map(str::to_owned)))?;
     if waiting.len() > 1 && waiting.contains(&latest.run().id) { Err(Reply::Ambiguous(waiting)) } else { Ok(latest) }

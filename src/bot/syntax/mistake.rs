@@ -45,6 +45,7 @@ pub enum Mistake {
     Unclosed(char),
     NotARun(String),
     NotAHint,
+    OptionOfTriage,
 }
 
 impl fmt::Display for Mistake {
@@ -81,6 +82,10 @@ impl fmt::Display for Mistake {
             Self::NotAHint => (
                 "A retry keeps the earlier run's tests and options, so I started nothing.".to_owned(),
                 "`/grappy fix` takes new ones. To mention an option in a hint, put it in backticks.",
+            ),
+            Self::OptionOfTriage => (
+                "A triage takes no options, so I started nothing.".to_owned(),
+                "The form is `/grappy triage`. Words after it count as a comment on the issue.",
             ),
             Self::NotARun(words) => (
                 format!("{} is not a run's id, so I approved nothing.", quoted(words)),

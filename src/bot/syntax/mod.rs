@@ -21,6 +21,7 @@ const MOST_NAMES: usize = 100;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Command {
     Start(Box<Start>),
+    Triage,
     /// `run` is the beginning of an id.
     Approve {
         run: Option<String>,
@@ -70,6 +71,8 @@ fn command(line: &str, later_lines: &str) -> Result<Command, Mistake> {
         "fix" => start(Verb::Fix),
         "repro" | "reproduce" => start(Verb::Repro),
         "verify" => start(Verb::Verify),
+        "triage" if rest.split(is_blank).any(start::is_an_option) => Err(Mistake::OptionOfTriage),
+        "triage" => Ok(Command::Triage),
         "approve" if !verb.contains('?') => approve(rest),
         "reject" => Ok(reject(rest, later_lines)),
         "retry" => retry(rest, later_lines),

@@ -18,10 +18,10 @@ mod scene;
 mod tests;
 
 pub use self::failure::variables;
+pub use self::room::{Quote, Room};
 pub use self::scene::Scene;
 
 use self::excerpts::{Excerpts, Piece};
-use self::room::{Quote, Room};
 use super::ask::Packed;
 use crate::locate;
 use crate::patch::Patch;
@@ -33,7 +33,7 @@ const REVIEWER: &str = include_str!("reviewer.md");
 const LOOKING: &str = include_str!("looking.md");
 const COMMAND: &str = include_str!("command.md");
 const GIVING_UP: &str = include_str!("giving_up.md");
-const UNTRUSTED: &str = include_str!("untrusted.md");
+pub const UNTRUSTED: &str = include_str!("untrusted.md");
 
 /// The most that each part may take, in hundredths of the budget.
 const STABLE: usize = 60;

@@ -115,6 +115,7 @@ impl Audit {
         let (run, head) = (proof.log.run(), proof.log.head());
         let repo = match &run.request.origin {
             Origin::GitHub(thread) => thread.repo.clone(),
+            Origin::Terminal { repo, .. } => repo.clone(),
             Origin::Local { path } => path.display().to_string(),
         };
         let asked = say![run.request.aim.command(), " ", some_of(&run.request.targets), " in ", code(repo)];

@@ -15,7 +15,8 @@ fn help_lists_the_commands_and_a_malformed_command_gets_the_right_form() {
     | `/grappy fix <test>...` | Reproduce the failing tests, then look for a patch that makes them pass. Paste a new test in a code block below, or take it `--from issue`, a link or a branch. |
     | `/grappy repro <test>...` | Only reproduce them, and rank the suspects. It costs nothing. |
     | `/grappy verify [test]...` | On a pull request: check that its tests fail without its change and pass with it. |
-    | `/grappy approve [run]` | Open a pull request with exactly the tested change. Until then I push nothing. |
+    | `/grappy triage` | On an issue with no test: classify it, look for its cause, and draft a comment for you to approve. |
+    | `/grappy approve [run]` | Open a pull request with exactly the tested change, or post exactly the drafted comment. Until then I push nothing. |
     | `/grappy reject [run] [reason]` | Drop the change. |
     | `/grappy retry [run] [hint]` | Try again, knowing what was tried. On my own pull request, propose a further commit. |
     | `/grappy cancel [run]` | Stop the run. |

@@ -25,6 +25,7 @@ mod service;
 mod setup;
 mod supplying;
 mod targets;
+mod triaging;
 mod verifying;
 
 use std::sync::LazyLock;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::auth::{self, Needs};
 use super::{
     Shared, State, archive, checks, edits, fates, git, installations, issues, limits, pulls, registration, shapes,
-    smart_http,
+    smart_http, triage,
 };
 
 pub const PREFIX: &str = "/api/v3";
@@ -59,6 +59,10 @@ const ROUTES: &[Route] = {
         ("pulls/create", Method::POST, "/pulls", Write("pull_requests"), pulls::create),
         ("pulls/get", Method::GET, "/pulls/{pull_number}", Read("pull_requests"), pulls::get),
         ("issues/get-comment", Method::GET, "/issues/comments/{comment_id}", Read("issues"), issues::get_comment),
+        ("users/get-authenticated", Method::GET, "/user", Installation, triage::user),
+        ("repos/get", Method::GET, "", Read("metadata"), triage::repository),
+        ("issues/list-labels-for-repo", Method::GET, "/labels", Read("issues"), triage::labels),
+        ("checks/list-annotations", Method::GET, "/check-runs/{check_run_id}/annotations", Read("checks"), triage::annotations),
         ("pulls/list", Method::GET, "/pulls", Read("pull_requests"), pulls::list),
     ]
 };

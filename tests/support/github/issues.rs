@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::api::{Answer, Request, at_most};
-use super::shapes;
 use super::state::{BOT, Issue, State, now};
+use super::{shapes, triage};
 
 fn comment_index(state: &State, request: &Request) -> Result<usize, Answer> {
     let id = request.number("comment_id")?;
@@ -54,7 +54,7 @@ fn page_of_comments(state: &State, request: &Request, issue: Option<u64>) -> Res
 }
 
 pub fn create_comment(state: &mut State, request: &Request) -> Result<Answer, Answer> {
-    let comment = state.add_comment(request.number("issue_number")?, BOT, body(request)?);
+    let comment = state.add_comment(request.number("issue_number")?, triage::author(request), body(request)?);
     Ok(Answer::new(201, shapes::comment(state, &comment)))
 }
 
@@ -79,12 +79,7 @@ pub fn react(state: &mut State, request: &Request) -> Result<Answer, Answer> {
 
 pub fn add_labels(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     let names = request.body["labels"].as_array().ok_or_else(|| Answer::invalid("labels is missing"))?;
-    let label = |name| {
-        let known = json!({ "id": 1, "node_id": "L_1", "url": state.web_url, "name": name, "color": "ededed" });
-        shapes::merged(
-            known,
-            json!({ "default": false, "description": null, "archived_at": null, "archived_by": null }),
-        )
-    };
-    Ok(Answer::new(200, names.iter().map(label).collect()))
+    let names: Vec<_> = names.iter().filter_map(Value::as_str).collect();
+    state.labels.entry(request.number("issue_number")?).or_default().extend(names.iter().map(|name| name.to_string()));
+    Ok(Answer::new(200, names.iter().map(|name| triage::label(state, name)).collect()))
 }

@@ -19,6 +19,7 @@ mod registration;
 mod shapes;
 mod smart_http;
 mod state;
+mod triage;
 pub mod webhooks;
 
 use std::path::Path;

@@ -116,6 +116,7 @@ pub fn issue(state: &State, number: u64) -> Value {
         } else {
             json!({})
         },
+        json!({ "labels": super::triage::labels_of(state, number) }),
         state.closed_fields(number),
     ])
 }

@@ -37,6 +37,8 @@ pub struct State {
     pub roles: BTreeMap<String, &'static str>,
     pub tokens: Vec<Token>,
     pub issues: BTreeMap<u64, Issue>,
+    /// By issue or pull request.
+    pub labels: BTreeMap<u64, Vec<String>>,
     pub comments: Vec<Comment>,
     pub checks: Vec<CheckRun>,
     /// The check runs of another app.
@@ -124,6 +126,7 @@ impl State {
             roles: BTreeMap::from([(MAINTAINER.to_owned(), "maintain")]),
             tokens: Vec::new(),
             issues: BTreeMap::new(),
+            labels: BTreeMap::new(),
             comments: Vec::new(),
             checks: Vec::new(),
             ci: Vec::new(),

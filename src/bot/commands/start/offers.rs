@@ -9,7 +9,7 @@ use crate::bot::syntax::{Body, Pointer, Start, Verb};
 use crate::github::Pull;
 use crate::github::webhook::{CommentEvent, User};
 use crate::judge::{listed, nearest};
-use crate::run::{Base, ObjectId, Redactor, Source};
+use crate::run::{Base, ObjectId, Posting, Redactor, Source};
 use crate::supply::{CodeBlock, Scope};
 use crate::workspace::History;
 
@@ -92,13 +92,18 @@ impl<'a> Sources<'a> {
             let cause = format!("{} has been updated since the command, so I cannot tell what you saw.", source.noun());
             return Err(declined(cause, "Read the test once more, and repeat the command."));
         }
-        let Body { blocks, has_loose_test, .. } = Body::of(&text.unwrap_or_default());
+        let text = text.unwrap_or_default();
+        let Body { blocks, has_loose_test, .. } = Body::of(&text);
         if blocks.is_empty() {
             let what = if has_loose_test { "a test, but not in a code block" } else { "no code block with a test" };
             let next_step = "Paste the test, as a function named `test_…`, in a code block below the command.";
             return Err(declined(format!("{} has {what}.", source.noun()), next_step));
         }
-        pasted(source, by.as_ref(), blocks)
+        let mut offer = pasted(source, by.as_ref(), blocks)?;
+        if Posting::is_marked(&text) {
+            offer.author = format!("a model, posted by {}", offer.author);
+        }
+        Ok(offer)
     }
 
     pub async fn pull(&self, pull: &Pull, scope: Scope, verb: Verb) -> Result<Offer> {

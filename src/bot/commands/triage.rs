@@ -1,0 +1,21 @@
+//! `/grappy triage`: starts a run on the issue as it stands now.
+
+use anyhow::{Context as _, Result};
+
+use super::Order;
+use crate::bot::messages::Reply;
+use crate::bot::triage_request;
+use crate::run::Origin;
+
+pub async fn run(order: &Order<'_>) -> Result<Option<Reply>> {
+    let (store, origin) = (&order.bot.store, Origin::GitHub(order.thread()));
+    let branch = order.default_branch().context("the delivery names no default branch")?;
+    let (request, dossier) = match triage_request(store, &order.repo, origin, branch, order.bot.caps).await? {
+        Ok(gathered) => gathered,
+        Err(cause) => return Ok(Some(Reply::Declined(cause))),
+    };
+    let journal = store.create_run(&order.actor(), request, vec![dossier]).await?;
+    let (repo, issue) = (&order.repo.address().name, order.thread().issue);
+    tracing::info!(run = %journal.run().id, repo, issue, "run created");
+    Ok(None)
+}

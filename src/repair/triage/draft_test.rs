@@ -1,0 +1,76 @@
+//! Runs a model's reproduction test on the base, by the rules of RED.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context as _;
+
+use super::Triaging;
+use crate::python::Pieces;
+use crate::repair::base::Base;
+use crate::repair::findings::{Findings, Stop};
+use crate::repair::lab::Lab;
+use crate::repair::reproduce::reproduce;
+use crate::run::{Artifacts, Digest, DraftTest, Event, FileMode, Listing, Request, StoredFile, SuppliedTest};
+
+impl Triaging<'_> {
+    /// A test that cannot be run costs the diagnosis nothing.
+    pub(super) async fn run_draft_test(&self, issue: u64) -> Result<Findings, Stop> {
+        let source = self.diagnosis().and_then(|it| it.test.clone()).context("the diagnosis has no test")?;
+        let (path, mut findings) = (free_path(&self.base.listing, issue), Findings::default());
+        let failure = match self.failure_of(&path, &source, &mut findings).await {
+            Ok(failure) => failure,
+            Err(Stop::End(ending)) => Err(ending.cause().map(|cause| cause.cause.clone()).unwrap_or_default()),
+            Err(Stop::Setback(error)) => Err(format!("It could not be run: {error:#}")),
+            Err(stop) => return Err(stop),
+        };
+        let (fails, account) = (failure.is_ok(), failure.unwrap_or_else(|why| why));
+        Ok(findings.and(Event::DraftTestRan(DraftTest { path, source, fails, account })))
+    }
+
+    /// Or why there is none.
+    async fn failure_of(
+        &self,
+        path: &str,
+        source: &str,
+        findings: &mut Findings,
+    ) -> Result<Result<String, String>, Stop> {
+        // Trust in a repository does not reach code that a stranger's issue may have dictated.
+        if self.engine.sandbox.facts().network {
+            return Ok(Err("It was not run, since there is no sandbox.".to_owned()));
+        }
+        if let Err((error, _)) = Pieces::of_pasted(source) {
+            return Ok(Err(format!("It does not parse: {}.", error.message)));
+        }
+        let content = Digest::of(source);
+        let test = SuppliedTest { path: path.to_owned(), file: Some(StoredFile { mode: FileMode::Regular, content }) };
+        let request =
+            Request { targets: vec![path.to_owned()], supplied_tests: vec![test], ..self.run().request.clone() };
+        let artifacts = Artifacts::from([(content, source.as_bytes().to_vec())]);
+        let base = Base::fetch(self.engine, &request, &artifacts, self.remote).await?;
+        let lab = Lab::build(self.engine, &request, base).await?;
+        Ok(match reproduce(&lab, findings).await? {
+            Ok(unpatched) => {
+                let failures = unpatched.red.failing.iter().map(|test| format!("{}: {}", test.id, test.message));
+                Ok(failures.collect::<Vec<_>>().join("\n"))
+            }
+            Err(cause) => Err(cause.cause),
+        })
+    }
+}
+
+/// In the folder that has most test files, so that the project's fixtures reach it.
+fn free_path(listing: &Listing, issue: u64) -> String {
+    let mut folders = BTreeMap::<&str, usize>::new();
+    for path in listing.keys() {
+        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+        if (name.starts_with("test_") && name.ends_with(".py")) || name.ends_with("_test.py") {
+            *folders.entry(folder).or_default() += 1;
+        }
+    }
+    let folder = folders.into_iter().rev().max_by_key(|(_, tests)| *tests).map_or("tests/", |(folder, _)| folder);
+    let mut stem = format!("{folder}test_issue_{issue}");
+    while listing.contains_key(&format!("{stem}.py")) {
+        stem.push_str("_draft");
+    }
+    format!("{stem}.py")
+}

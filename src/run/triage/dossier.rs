@@ -1,0 +1,53 @@
+//! What GitHub held about an issue when its triage was asked for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::run::{Artifact, ObjectId, Redactor};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dossier {
+    pub number: u64,
+    pub title: String,
+    pub body: String,
+    pub is_open: bool,
+    pub is_locked: bool,
+    pub labels: Vec<String>,
+    /// People's, oldest first.
+    pub comments: Vec<Remark>,
+    pub pulls: Vec<LinkedPull>,
+    /// Every label that the repository has.
+    pub known_labels: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remark {
+    pub author: String,
+    pub body: String,
+}
+
+/// An open pull request of the same repository that mentions the issue, or that the issue mentions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkedPull {
+    pub number: u64,
+    pub head: ObjectId,
+    pub passed: Vec<String>,
+    pub failed: Vec<FailedCheck>,
+    pub has_checks_at_work: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedCheck {
+    pub name: String,
+    pub output: String,
+    /// The title and the message of each annotation that marks a failure.
+    pub annotations: Vec<String>,
+}
+
+impl Dossier {
+    /// Each text is redacted by itself, since a mask laid over JSON could take a quotation mark with it.
+    pub fn to_artifact(&self, redactor: &Redactor) -> serde_json::Result<Artifact> {
+        let mut json = serde_json::to_value(self)?;
+        redactor.redact_json(&mut json);
+        Ok(Artifact::exact(serde_json::to_vec(&json)?))
+    }
+}

@@ -1,0 +1,169 @@
+//! What each step of a triage found.
+
+use serde::{Deserialize, Serialize};
+
+use crate::run::{Caps, Digest, Hit, MappedFrame, ObjectId, Opinion, RunId};
+
+/// In the order in which the rules are tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Security,
+    DataLoss,
+    ConflictingEvidence,
+    FailingCi,
+    Sparse,
+    Ordinary,
+}
+
+impl Route {
+    /// Only then may a model, or an endpoint for embeddings, be told of the issue.
+    pub fn is_investigated(self) -> bool {
+        matches!(self, Self::Sparse | Self::Ordinary)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Routing {
+    pub route: Route,
+    /// What made the rule apply, as a sentence.
+    pub reason: String,
+    /// Innermost first.
+    pub frames: Vec<MappedFrame>,
+    pub failing_ci: Vec<FailingCi>,
+    /// Why nothing may be posted on the issue, if that is so.
+    pub closed_to_posts: Option<String>,
+    /// As the repository's settings lower them.
+    pub caps: Caps,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailingCi {
+    pub pull: u64,
+    pub head: ObjectId,
+    pub checks: Vec<String>,
+    pub tests: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retrieval {
+    /// With some that fall short of the floor.
+    pub hits: Vec<Hit>,
+    /// What the index lacked.
+    pub notes: Vec<String>,
+}
+
+impl Retrieval {
+    pub fn relevant(&self) -> impl Iterator<Item = &Hit> {
+        self.hits.iter().filter(|hit| hit.clears_floor)
+    }
+
+    pub fn named(&self, label: &str) -> Option<&Hit> {
+        self.relevant().chain(&self.hits).find(|hit| hit.label() == label)
+    }
+
+    /// What was relevant to an earlier query stays so.
+    pub fn adding_to(mut self, earlier: &Self) -> Self {
+        self.hits.retain(|hit| earlier.relevant().all(|known| known.from != hit.from));
+        Self { hits: earlier.relevant().cloned().chain(self.hits).collect(), ..self }
+    }
+}
+
+/// A model's words. Nothing in it is believed until it is checked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub cause: String,
+    pub next_step: String,
+    pub citations: Vec<Citation>,
+    /// For the reporter.
+    pub questions: Vec<String>,
+    pub labels: Vec<String>,
+    /// `none`, or what the model takes to be at stake.
+    pub risk: String,
+    /// The source of a pytest file that should fail for this bug.
+    pub test: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Citation {
+    pub source: String,
+    pub quote: String,
+}
+
+/// Computed by code. No model's opinion can make one of them true.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checks {
+    pub grounded: bool,
+    pub low_risk: bool,
+    pub permitted: bool,
+    /// The diagnosis is about security, though the report was not.
+    pub is_confidential: bool,
+    /// A sentence for each thing that made one false.
+    pub faults: Vec<String>,
+}
+
+impl Checks {
+    pub fn all_hold(&self) -> bool {
+        self.grounded && self.low_risk && self.permitted
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Analysis {
+    pub diagnosis: Opinion<Diagnosis>,
+    pub checks: Checks,
+}
+
+/// A model's test, and what came of running it on the base. It is no oracle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DraftTest {
+    pub path: String,
+    pub source: String,
+    /// It failed as RED requires.
+    pub fails: bool,
+    /// Its failure, or why there was none to show.
+    pub account: String,
+}
+
+/// All that an approval writes on the issue.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Posting {
+    pub comment: String,
+    pub labels: Vec<String>,
+}
+
+impl Posting {
+    const MARKER: &str = "<!-- grappy:triage:";
+
+    /// The comment's first line.
+    pub fn marker(run: &RunId) -> String {
+        format!("{}{run} -->", Self::MARKER)
+    }
+
+    pub fn is_marked(comment: &str) -> bool {
+        comment.starts_with(Self::MARKER)
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(serde_json::json!([self.comment, self.labels]).to_string())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PostingDecision {
+    pub approved: bool,
+    pub posting: Digest,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Labelling {
+    pub added: Vec<String>,
+    pub failed: Vec<FailedLabel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedLabel {
+    pub label: String,
+    pub cause: String,
+}

@@ -1,0 +1,62 @@
+//! The three things that must hold of a diagnosis before it is proposed.
+
+use super::labels::is_descriptive;
+use super::risk;
+use crate::run::{Checks, Citation, Diagnosis, Dossier, Redactor, Retrieval};
+
+/// A shorter quote could be found in any source.
+const LEAST_QUOTED_CHARS: usize = 12;
+
+/// `None` stands for a reply that held no diagnosis.
+pub fn check(dossier: &Dossier, retrieval: &Retrieval, diagnosis: Option<&Diagnosis>) -> Checks {
+    let nothing = Diagnosis::default();
+    let diagnosis = diagnosis.unwrap_or(&nothing);
+    let mut ungrounded: Vec<_> = diagnosis.citations.iter().filter_map(|cited| fault_in(cited, retrieval)).collect();
+    if diagnosis.citations.is_empty() {
+        ungrounded.push("Nothing is cited.".to_owned());
+    }
+
+    let Diagnosis { cause, next_step, questions, risk, test, citations, labels } = diagnosis;
+    let own_words = [cause, next_step, risk].into_iter().chain(questions).chain(labels).chain(test);
+    let all = own_words.chain(citations.iter().map(|cited| &cited.quote)).cloned().collect::<Vec<_>>().join("\n");
+    let security = risk::security(&all);
+    let is_confidential = security.is_some();
+    let told = security.or(risk::data_loss(&all)).map(|words| format!("It speaks of `{words}`."));
+    let is_calm = ["", "none", "low"].contains(&risk.to_lowercase().as_str());
+    let risky = told.or((!is_calm).then(|| format!("The model sees a risk: `{risk}`.")));
+
+    let unknown = labels.iter().filter(|label| !is_descriptive(label));
+    let mut forbidden: Vec<_> = unknown.map(|label| format!("`{label}` is not a label that triage may add.")).collect();
+    forbidden.extend(closed_to_posts(dossier));
+    if Redactor::has_masked(&all) || Redactor::credentials_in(&all).next().is_some() {
+        forbidden.push("It holds text shaped like a credential.".to_owned());
+    }
+
+    let (grounded, low_risk, permitted) = (ungrounded.is_empty(), risky.is_none(), forbidden.is_empty());
+    let faults = ungrounded.into_iter().chain(risky).chain(forbidden).collect();
+    Checks { grounded, low_risk, permitted, is_confidential, faults }
+}
+
+pub fn closed_to_posts(dossier: &Dossier) -> Option<String> {
+    match (dossier.is_open, dossier.is_locked) {
+        (false, _) => Some("The issue is closed.".to_owned()),
+        (_, true) => Some("The issue is locked.".to_owned()),
+        _ => None,
+    }
+}
+
+fn fault_in(Citation { source, quote }: &Citation, retrieval: &Retrieval) -> Option<String> {
+    let Some(hit) = retrieval.named(source) else { return Some(format!("`{source}` was not retrieved.")) };
+    // JSON loses a quote's line breaks and indentation, and nothing else may differ.
+    let spaced = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let quote = spaced(quote);
+    if !hit.clears_floor {
+        Some(format!("`{source}` is below the relevance floor."))
+    } else if quote.chars().count() < LEAST_QUOTED_CHARS {
+        Some(format!("The quote from `{source}` is too short to show anything."))
+    } else if !spaced(&format!("{} {}", hit.title, hit.text)).contains(&quote) {
+        Some(format!("`{source}` does not say what is quoted from it."))
+    } else {
+        None
+    }
+}

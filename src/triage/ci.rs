@@ -1,0 +1,34 @@
+//! The checks that fail on an issue's pull requests, and the tests that they name.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::pattern;
+use crate::run::{Dossier, FailedCheck, FailingCi};
+
+/// Anything longer is not a test's id.
+const LONGEST_ID: usize = 300;
+
+pub fn failing_ci(dossier: &Dossier) -> Vec<FailingCi> {
+    let failing = dossier.pulls.iter().filter(|pull| !pull.failed.is_empty());
+    failing
+        .map(|pull| FailingCi {
+            pull: pull.number,
+            head: pull.head.clone(),
+            checks: pull.failed.iter().map(|check| check.name.clone()).collect(),
+            tests: Vec::from_iter(pull.failed.iter().flat_map(failing_tests).collect::<BTreeSet<_>>()),
+        })
+        .collect()
+}
+
+/// An output may list the tests that passed too, so there only a line that says otherwise counts.
+fn failing_tests(check: &FailedCheck) -> Vec<String> {
+    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w./-]+\.py(?:::\w+)+(?:\[[^\]\n]*\])?"));
+    static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[\s|*])(?:FAILED|ERROR|❌)(?:$|[\s|*:])"));
+    let lines = check.output.lines().filter(|line| FAILURE.is_match(line));
+    let texts = lines.chain(check.annotations.iter().map(String::as_str));
+    let ids = texts.flat_map(|text| ID.find_iter(text)).filter(|id| id.len() <= LONGEST_ID);
+    ids.map(|id| id.as_str().to_owned()).collect()
+}

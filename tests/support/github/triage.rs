@@ -1,0 +1,80 @@
+//! Labels, what CI says of a failure, and a person's own token.
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::api::{Answer, Request};
+use super::auth::{Token, granted};
+use super::shapes::{self, merged};
+use super::state::{BOT, INSTALLATION_ID, MAINTAINER, State, now};
+
+const PERSONAL_TOKEN: &str = "the-maintainers-own-token";
+const LABELS: [&str; 5] = ["automerge", "Type: Bug", "needs-info", "ci-failure", "security"];
+
+impl State {
+    /// The maintainer's.
+    pub fn personal_token(&mut self) -> String {
+        let (secret, expires_at) = (PERSONAL_TOKEN.to_owned(), now() + SignedDuration::from_hours(1));
+        self.tokens.push(Token {
+            secret,
+            installation: INSTALLATION_ID,
+            permissions: granted(),
+            narrowed: true,
+            expires_at,
+        });
+        PERSONAL_TOKEN.to_owned()
+    }
+
+    /// One check passes on the pull request's head, and one fails with this summary and an annotation.
+    pub fn fail_ci(&mut self, pull: u64, summary: &str, annotation: &str) {
+        self.finish_ci_jobs(&self.head_of_pull(pull), &[("lint", "success"), ("tests (3.12)", "failure")]);
+        let check = self.ci.last_mut().unwrap();
+        check.summary = summary.to_owned();
+        check.annotations.push(json!({
+            "path": ".github", "blob_href": "", "start_line": 1, "end_line": 1, "start_column": null, "end_column": null,
+            "annotation_level": "failure", "title": null, "message": annotation, "raw_details": null,
+        }));
+    }
+}
+
+pub fn author(request: &Request) -> &'static str {
+    if request.bearer() == PERSONAL_TOKEN { MAINTAINER } else { BOT }
+}
+
+pub fn user(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    let profile = json!({
+        "bio": null, "blog": null, "company": null, "email": null, "hireable": null, "location": null, "name": null,
+        "followers": 0, "following": 0, "public_gists": 0, "public_repos": 0,
+        "created_at": shapes::LONG_AGO, "updated_at": shapes::LONG_AGO,
+    });
+    match author(request) {
+        BOT => Err(Answer::forbidden()),
+        login => Ok(Answer::new(200, merged(shapes::user(state, login), profile))),
+    }
+}
+
+pub fn repository(state: &mut State, _: &Request) -> Result<Answer, Answer> {
+    let more = json!({ "has_discussions": false, "network_count": 0, "subscribers_count": 0 });
+    Ok(Answer::new(200, merged(shapes::repository(state), more)))
+}
+
+pub fn label(state: &State, name: &str) -> Value {
+    json!({
+        "id": 1, "node_id": "L_1", "url": state.web_url, "name": name, "color": "ededed",
+        "default": false, "description": null, "archived_at": null, "archived_by": null,
+    })
+}
+
+pub fn labels_of(state: &State, issue: u64) -> Vec<Value> {
+    state.labels.get(&issue).into_iter().flatten().map(|name| label(state, name)).collect()
+}
+
+pub fn labels(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    Ok(request.page(LABELS.iter().map(|name| label(state, name)).collect(), Value::from))
+}
+
+pub fn annotations(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    let id = request.number("check_run_id")?;
+    let check = state.ci.iter().find(|check| check.id == id).ok_or_else(Answer::not_found)?;
+    Ok(request.page(check.annotations.clone(), Value::from))
+}
