@@ -18,6 +18,7 @@ mod layers;
 mod local;
 mod manual;
 mod models;
+mod released;
 mod repair;
 mod retrieval;
 mod sandbox;

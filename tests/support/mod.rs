@@ -4,6 +4,7 @@ pub mod browser;
 pub mod github;
 pub mod loopback;
 pub mod model;
+pub mod postgres;
 pub mod processes;
 pub mod project;
 pub mod service;

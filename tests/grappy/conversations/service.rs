@@ -5,6 +5,7 @@ use insta::assert_snapshot;
 use super::{ask_for_a_fix, shop};
 use crate::support::github::{MAINTAINER, State};
 use crate::support::model::{Reply, Role};
+use crate::support::postgres::Scratch;
 use crate::support::project::{Output, SHOP_FIX};
 use crate::support::world::World;
 
@@ -34,17 +35,9 @@ fn one_process_takes_a_comment_all_the_way() {
 #[test]
 #[ignore = "needs a PostgreSQL server in GRAPPY_TEST_POSTGRES_URL"]
 fn one_process_takes_a_comment_all_the_way_on_postgres() {
-    let server = std::env::var("GRAPPY_TEST_POSTGRES_URL").expect("GRAPPY_TEST_POSTGRES_URL is not set");
-    let (mut world, name) = (shop(), format!("grappy_conversation_{}", std::process::id()));
-    world.database_url.clone_from(&server);
-    world.query::<(i64,)>(&format!("CREATE DATABASE {name}"));
-    let mut url: reqwest::Url = server.parse().unwrap();
-    url.set_path(&name);
-    world.database_url = url.into();
-
+    let (database, mut world) = (Scratch::create(), shop());
+    world.database_url.clone_from(&database.url);
     converse_with_a_live_server(&world);
-    world.database_url = server;
-    world.query::<(i64,)>(&format!("DROP DATABASE {name} WITH (FORCE)"));
 }
 
 #[test]
