@@ -21,9 +21,13 @@ pub struct Arguments {
     pub settings: Settings,
 }
 
+pub fn definition() -> clap::Command {
+    Arguments::command().mut_args(as_setting)
+}
+
 /// Returns the home folder too. Prints and exits on wrong usage and on `--help`.
 pub fn parse() -> Result<(Arguments, PathBuf)> {
-    let definition = Arguments::command().mut_args(as_setting);
+    let definition = definition();
     let home = match definition.clone().get_matches().get_one::<PathBuf>("home") {
         Some(home) => std::path::absolute(home)?,
         None => (std::env::home_dir().map(|home| home.join(".grappy")))

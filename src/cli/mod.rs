@@ -4,6 +4,7 @@ mod app;
 mod approve;
 mod arguments;
 mod audit;
+mod completions;
 mod config_file;
 mod context;
 mod dashboard;
@@ -84,6 +85,8 @@ enum Command {
     Key(key::Key),
     /// Check the machine, the sandbox, the model, the App and a repository
     Doctor(doctor::Doctor),
+    /// Print a shell's script for completing Grappy's commands and flags
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -108,6 +111,7 @@ impl Command {
             Self::Audit(command) => command.run(context).await,
             Self::Key(command) => command.run(context),
             Self::Doctor(command) => command.run(context).await,
+            Self::Completions(command) => command.run(context),
         }
     }
 }

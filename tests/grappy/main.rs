@@ -7,6 +7,7 @@ mod support;
 
 mod audit;
 mod command;
+mod completions;
 mod conversations;
 mod dialogue;
 mod doctor;
