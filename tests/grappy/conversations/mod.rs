@@ -6,6 +6,7 @@ mod buttons;
 mod by_command;
 mod cancelling;
 mod commands;
+mod compose;
 mod contract;
 mod corpus;
 mod gate;
