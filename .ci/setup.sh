@@ -9,7 +9,7 @@ install_linters() {
 
 install_packages() {
     local packages=(python3-pip postgresql podman runc netavark aardvark-dns iptables catatonit mmdebstrap)
-    packages+=(chromium chromium-driver make)
+    packages+=(chromium chromium-driver make podman-compose)
     command -v npm >/dev/null || packages+=(nodejs npm)
     if [ "$(dpkg-query --show --showformat '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u)" != installed ]; then
         # One source that cannot be reached is no matter, unless the packages come from it.
@@ -45,7 +45,7 @@ stop_postgres() {
 
 # Made from Debian's packages, so that no image registry is needed. The tag changes with the contents.
 make_image() {
-    local packages=python3,python3-venv,python3-pip,python3-dev,gcc,libc6-dev,git,ca-certificates,tzdata
+    local packages=python3,python3-venv,python3-pip,python3-dev,gcc,libc6-dev,git,ca-certificates,tzdata,postgresql
     export CONTAINERS_CONF=$PWD/.ci/containers.conf
     GRAPPY_TEST_IMAGE=localhost/grappy-test:$(sha256sum <<<"$packages" | head -c 8)
     export GRAPPY_TEST_IMAGE
@@ -55,5 +55,14 @@ make_image() {
         mmdebstrap --quiet --variant apt --include "$packages" bookworm "$folder/image.tar"
         podman import --quiet "$folder/image.tar" "$GRAPPY_TEST_IMAGE"
         rm -r "$folder"
+    fi
+}
+
+# A copy beside the checkout saves the download.
+find_github_spec() {
+    export GRAPPY_TEST_GITHUB_SPEC=$PWD/../shared/github
+    if [ ! -d "$GRAPPY_TEST_GITHUB_SPEC" ]; then
+        GRAPPY_TEST_GITHUB_SPEC=$PWD/target/github-spec
+        python3 .ci/github_spec.py "$GRAPPY_TEST_GITHUB_SPEC"
     fi
 }

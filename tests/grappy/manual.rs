@@ -9,7 +9,8 @@ use crate::support::project::Project;
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let docs = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    docs.chain([root.join("README.md")]).map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    let pages = docs.chain([root.join("README.md"), root.join("CONTRIBUTING.md")]);
+    pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
 fn all_matches(pattern: &str, text: &str) -> Vec<String> {
