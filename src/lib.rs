@@ -17,6 +17,7 @@ mod retrieval;
 mod run;
 mod store;
 mod supply;
+mod telemetry;
 mod triage;
 mod web;
 mod workspace;

@@ -30,6 +30,10 @@ pub async fn follow_repository(store: &Store, event: &RepositoryEvent) -> Result
 
 /// An event from a repository shows that its installation is live, even if the news of that was missed.
 pub async fn note_repo(store: &Store, installation: &webhook::Installation, repo: &Repo) -> Result<(), StoreError> {
+    let known = store.installed_repo(repo.id).await?;
+    if known.is_some_and(|known| known.installation_id == installation.id && known.name == repo.full_name) {
+        return Ok(());
+    }
     let account = repo.full_name.split('/').next().unwrap_or_default().to_owned();
     store.save_installation(&Installation { id: installation.id, account, suspended: false }).await?;
     save_repo(store, installation.id, repo).await

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{following, installations, syntax};
+use super::syntax::{self, Command};
+use super::{following, installations};
 use crate::github::Owners;
 use crate::github::notices::{News, Notice};
 use crate::github::webhook::{CommentEvent, Repo, Webhook};
@@ -33,31 +34,40 @@ pub async fn take_in(
     event: &str,
     payload: &[u8],
 ) -> Result<Receipt, IntakeError> {
-    // Where a repository has moved to is worth knowing, whoever owns it now.
-    if event != "repository" && repository_of(payload)?.is_some_and(|repo| !owners.include(&repo.full_name)) {
-        return Ok(Receipt::NotServed);
-    }
-    match Webhook::parse(event, payload)? {
-        Some(Webhook::Comment(comment)) if may_be_a_command(&comment) => {
-            installations::note_repo(store, &comment.installation, &comment.repository).await?;
-            let posted =
-                Posted { repo_id: comment.repository.id, issue: comment.issue.number, comment_id: comment.comment.id };
-            return queue(store, id, event, Some(posted), payload).await;
+    let Some(webhook) = Webhook::parse(event, payload)? else { return Ok(Receipt::Ignored) };
+    let is_served = |repo: &Repo| owners.include(&repo.full_name);
+    match webhook {
+        Webhook::Comment(comment) if is_served(&comment.repository) => {
+            return take_comment(store, id, event, payload, &comment).await;
         }
-        Some(Webhook::Notice(notice)) => return take_notice(store, id, event, payload, &notice).await,
-        Some(Webhook::Installation(change)) => installations::follow_installation(store, &change).await?,
-        Some(Webhook::Repository(change)) => installations::follow_repository(store, &change).await?,
-        Some(Webhook::Comment(_)) | None => return Ok(Receipt::Ignored),
+        Webhook::Notice(notice) if is_served(&notice.repository) => {
+            return take_notice(store, id, event, payload, &notice).await;
+        }
+        Webhook::Comment(_) | Webhook::Notice(_) => return Ok(Receipt::NotServed),
+        Webhook::Installation(change) => installations::follow_installation(store, &change).await?,
+        // Where a repository has moved to is worth knowing, whoever owns it now.
+        Webhook::Repository(change) => installations::follow_repository(store, &change).await?,
     }
     Ok(Receipt::Recorded)
 }
 
-fn repository_of(payload: &[u8]) -> serde_json::Result<Option<Repo>> {
-    #[derive(serde::Deserialize)]
-    struct Envelope {
-        repository: Option<Repo>,
-    }
-    Ok(serde_json::from_slice::<Envelope>(payload)?.repository)
+async fn take_comment(
+    store: &Store,
+    id: &str,
+    event: &str,
+    payload: &[u8],
+    comment: &CommentEvent,
+) -> Result<Receipt, IntakeError> {
+    // An edit is never a command: whoever can edit a comment is not always who wrote it.
+    let is_new = comment.action == "created" && !comment.sender.is_bot();
+    let Some(command) = is_new.then(|| syntax::parse(&comment.comment.body)).flatten() else {
+        return Ok(Receipt::Ignored);
+    };
+    installations::note_repo(store, &comment.installation, &comment.repository).await?;
+    let posted = Posted { repo_id: comment.repository.id, issue: comment.issue.number, comment_id: comment.comment.id };
+    let ends_work = matches!(command, Ok(Command::Approve { .. } | Command::Reject { .. } | Command::Cancel { .. }));
+    let store = if ends_work { &store.with_room_to_spare() } else { store };
+    queue(store, id, event, Some(posted), payload).await
 }
 
 async fn take_notice(
@@ -72,7 +82,7 @@ async fn take_notice(
         Some(News::Pressed { commit, check_run, .. })
             if !notice.sender.is_bot() && store.run_of_check(repo_id, commit, check_run).await?.is_some() =>
         {
-            queue(store, id, event, None, payload).await?
+            queue(&store.with_room_to_spare(), id, event, None, payload).await?
         }
         Some(news) if following::hear(store, repo_id, &news).await? => Receipt::Queued,
         _ => Receipt::Ignored,
@@ -90,9 +100,4 @@ async fn queue(
     store.redactor().redact_json(&mut kept);
     let is_new = store.accept_delivery(id, event, posted, kept.to_string().as_bytes()).await?;
     Ok(if is_new { Receipt::Queued } else { Receipt::Repeat })
-}
-
-/// An edit is never a command: whoever can edit a comment is not always who wrote it.
-fn may_be_a_command(event: &CommentEvent) -> bool {
-    event.action == "created" && !event.sender.is_bot() && syntax::parse(&event.comment.body).is_some()
 }

@@ -50,6 +50,11 @@ pub struct AppFlags {
     #[arg(long, env = "GRAPPY_WORKERS", value_name = "N", default_value_t = 2)]
     pub workers: usize,
 
+    /// Jobs that may wait or run before `serve` turns commands away
+    #[arg(long, env = "GRAPPY_MAX_QUEUE", value_name = "N", default_value_t = 100_000)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_queue: u64,
+
     /// The App's number, from its settings page
     #[arg(long, env = "GRAPPY_APP_ID", value_name = "ID")]
     pub app_id: Option<u64>,

@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 use secrecy::{ExposeSecret as _, SecretString};
 use tokio::sync::OnceCell;
 
+use super::monitoring::collector_secrets;
 use super::outcome::{Hinted, hinted};
 use super::printer::Printer;
 use super::settings::Settings;
@@ -26,7 +27,7 @@ pub struct Context {
     home: PathBuf,
     index: IndexSettings,
     /// The process's variables, for the programs that Grappy starts outside a sandbox.
-    vars: BTreeMap<String, String>,
+    pub(super) vars: BTreeMap<String, String>,
     store: OnceCell<Store>,
     scratch: OnceLock<Scratch>,
 }
@@ -45,7 +46,8 @@ impl Context {
         let vars: BTreeMap<_, _> = std::env::vars_os().filter_map(text).collect();
         let index = IndexSettings::from_vars(&vars);
         let tokens = personal_tokens(&vars).collect();
-        let redactor = Arc::new(Redactor::new([settings.secrets(), index.secrets(), tokens].concat()));
+        let secrets = [settings.secrets(), index.secrets(), tokens, collector_secrets(&vars)];
+        let redactor = Arc::new(Redactor::new(secrets.concat()));
         Self { settings, printer, redactor, home, index, vars, store: OnceCell::new(), scratch: OnceLock::new() }
     }
 
@@ -75,7 +77,10 @@ impl Context {
     }
 
     pub async fn store(&self) -> Result<Store> {
-        let open = || async { anyhow::Ok(Store::open(&self.database()?, self.redactor.clone()).await?) };
+        let open = || async {
+            let store = Store::open(&self.database()?, self.redactor.clone()).await?;
+            anyhow::Ok(store.with_max_queue(self.settings.app.max_queue))
+        };
         self.store.get_or_try_init(open).await.cloned()
     }
 

@@ -16,7 +16,9 @@ mod fix;
 mod index;
 mod key;
 mod local;
+mod logging;
 mod model_flags;
+mod monitoring;
 mod outcome;
 mod printer;
 mod proof;
@@ -132,5 +134,8 @@ pub fn main() -> ExitCode {
 fn run(printer: &Printer) -> Result<Answer> {
     let (arguments, home) = arguments::parse()?;
     let context = Context::new(arguments.settings, home, printer.clone());
-    tokio::runtime::Runtime::new()?.block_on(arguments.command.run(&context))
+    context.start_tracing();
+    let answer = tokio::runtime::Runtime::new()?.block_on(arguments.command.run(&context));
+    crate::telemetry::traces::finish();
+    answer
 }

@@ -6,6 +6,7 @@ use super::outcome::Answer;
 use super::show::{self, Format};
 use crate::report::{self, View};
 use crate::run::{Digest, Entry, Event};
+use crate::telemetry::traces;
 
 #[derive(clap::Args, Debug)]
 pub struct Replay {
@@ -42,6 +43,9 @@ impl Replay {
             context.printer.json(&run)?;
         } else {
             context.printer.data(view.replay());
+            if let Some(link) = traces::link(log) {
+                context.printer.note(format_args!("The run's trace is at {link}"));
+            }
         }
         Ok(Answer::Yes)
     }

@@ -1,12 +1,7 @@
 //! `grappy serve`: the receiver and the poller, with workers beside them.
 
-use std::time::Duration;
-
 use anyhow::Result;
-use futures_util::FutureExt as _;
 use secrecy::ExposeSecret as _;
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
 use super::outcome::{Answer, hinted};
@@ -14,9 +9,6 @@ use super::{key, serve_local, service};
 use crate::bot::{self, Poller, Until};
 use crate::web;
 use crate::web::access::Access;
-
-/// How long a request that is under way may hold up a stop.
-const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args, Debug)]
 pub struct Serve {
@@ -48,25 +40,20 @@ impl Serve {
         let (github, store) = (context.github()?, context.store().await?);
         let bot = if flags.workers > 0 { Some(context.bot(github.clone()).await?) } else { None };
         let signer = key::public_key(context)?;
-        let listener = context.listen().await?;
+        let (listener, monitor) = (context.listen().await?, context.monitor().await?);
 
-        let stop = service::begin(&context.redactor)?;
+        let stop = service::begin(context)?;
         tracing::info!(workers = flags.workers, poll = flags.poll, "listening on http://{}", listener.local_addr()?);
-        let routes = web::routes(store.clone(), github.owners().clone(), secret, signer);
-        let receiving = receive(listener, routes.merge(context.dashboard(Access::Closed, &stop).await?), &stop);
-        let polling = async { stop.run_until_cancelled(Poller::new(store, github, flags.poll_every()?).run()).await };
+        let routes = web::routes(store.clone(), github.owners().clone(), secret, signer)
+            .merge(monitor.public_routes(&store, &stop));
+        let receiving = web::serve(listener, routes.merge(context.dashboard(Access::Closed, &stop).await?), &stop);
+        let polling =
+            async { stop.run_until_cancelled(Poller::new(store.clone(), github, flags.poll_every()?).run()).await };
         let working = async {
             let Some(bot) = bot else { return Ok(()) };
             bot::work(bot, flags.workers, Until::Stopped, stop.clone()).await
         };
-        let (received, worked, _) = tokio::join!(receiving, working, polling);
-        received.and(worked).map(|()| Answer::Yes)
-    }
-}
-
-pub async fn receive(listener: TcpListener, routes: axum::Router, stop: &CancellationToken) -> Result<()> {
-    tokio::select! {
-        served = axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned()) => Ok(served?),
-        () = stop.cancelled().then(|()| tokio::time::sleep(GRACE)) => Ok(()),
+        let ((), worked, _) = monitor.during(&store, &stop, async { tokio::join!(receiving, working, polling) }).await;
+        worked.map(|()| Answer::Yes)
     }
 }

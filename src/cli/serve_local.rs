@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::context::Context;
 use super::outcome::{Answer, hinted};
-use super::{serve, service};
+use super::service;
+use crate::web;
 use crate::web::access::{Access, Link};
 
 pub async fn run(context: &Context) -> Result<Answer> {
@@ -16,9 +17,10 @@ pub async fn run(context: &Context) -> Result<Answer> {
     }
     let link = Link::new(address)?;
     let url = link.url();
-    let stop = service::begin(&context.redactor)?;
+    let stop = service::begin(context)?;
     let routes = context.dashboard(Access::Local(link), &stop).await?;
     context.printer.progress("The dashboard is at this link, until you stop Grappy. Whoever has it can act as you.");
     context.printer.data(url);
-    serve::receive(listener, routes, &stop).await.map(|()| Answer::Yes)
+    web::serve(listener, routes, &stop).await;
+    Ok(Answer::Yes)
 }

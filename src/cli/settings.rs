@@ -8,6 +8,7 @@ use secrecy::{ExposeSecret as _, SecretString};
 use super::app::AppFlags;
 use super::embedding_flags::EmbeddingFlags;
 use super::model_flags::ModelFlags;
+use super::monitoring::MonitorFlags;
 use crate::run::{Caps, Money};
 use crate::workspace::sandbox::{Limits, SandboxChoice, SandboxSettings};
 
@@ -48,6 +49,9 @@ pub struct Settings {
 
     #[command(flatten)]
     pub app: AppFlags,
+
+    #[command(flatten)]
+    pub monitor: MonitorFlags,
 }
 
 #[derive(Args, Debug)]

@@ -24,11 +24,12 @@ impl Worker {
             ));
         }
         context.insist_on_a_sandbox()?;
-        let bot = context.bot(context.github()?).await?;
+        let (bot, monitor) = (context.bot(context.github()?).await?, context.monitor().await?);
 
-        let stop = service::begin(&context.redactor)?;
+        let stop = service::begin(context)?;
         tracing::info!(workers, "working");
-        bot::work(bot, workers, if self.until_idle { Until::Idle } else { Until::Stopped }, stop).await?;
+        let working = bot::work(bot, workers, if self.until_idle { Until::Idle } else { Until::Stopped }, stop.clone());
+        monitor.during(&context.store().await?, &stop, working).await?;
         Ok(Answer::Yes)
     }
 }

@@ -102,18 +102,18 @@ impl Webhook {
         struct Envelope {
             installation: Option<IgnoredAny>,
         }
-        if serde_json::from_slice::<Envelope>(payload)?.installation.is_none() {
-            return Ok(None);
-        }
-        Ok(match event {
-            "issue_comment" => Some(Self::Comment(serde_json::from_slice(payload)?)),
-            "installation" | "installation_repositories" => Some(Self::Installation(serde_json::from_slice(payload)?)),
-            "repository" => Some(Self::Repository(serde_json::from_slice(payload)?)),
+        let is_for_an_app = || Ok(serde_json::from_slice::<Envelope>(payload)?.installation.is_some());
+        let read = match event {
+            "issue_comment" => serde_json::from_slice(payload).map(Self::Comment),
+            "installation" | "installation_repositories" => serde_json::from_slice(payload).map(Self::Installation),
+            "repository" => serde_json::from_slice(payload).map(Self::Repository),
             "check_run" | "check_suite" | "issues" | "pull_request" => {
-                Some(Self::Notice(serde_json::from_slice(payload)?))
+                serde_json::from_slice(payload).map(Self::Notice)
             }
-            _ => None,
-        })
+            _ => return is_for_an_app().map(|_| None),
+        };
+        // Each of them requires an installation, so only a failure needs a second reading.
+        if read.is_ok() || is_for_an_app()? { read.map(Some) } else { Ok(None) }
     }
 }
 

@@ -9,6 +9,7 @@ use reqwest::header::HeaderMap;
 
 use super::ModelError;
 use super::error::Fault;
+use crate::telemetry::metrics;
 
 pub(super) const RETRIES: usize = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -19,7 +20,12 @@ where
     F: Future<Output = Result<T, ModelError>>,
 {
     ask.retry(ExponentialBuilder::new().with_min_delay(first_wait).with_max_times(RETRIES).without_max_delay())
-        .adjust(|error, planned| wait_after(error, planned?))
+        .adjust(|error, planned| {
+            if error.fault == Fault::RateLimit {
+                metrics::model_rate_limited();
+            }
+            wait_after(error, planned?)
+        })
         .notify(|error, wait| tracing::info!(error = error.detail, ?wait, "asking the model again"))
         .await
 }

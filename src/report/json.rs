@@ -39,6 +39,7 @@ pub struct RunJson<'a> {
     supplies: &'a [Supply],
     requested_by: &'a Actor,
     created_at: Timestamp,
+    trace_id: String,
     notes: &'a [String],
     flagged_text: &'a [Warning],
 
@@ -177,6 +178,7 @@ impl<'a> View<'a> {
             supplies: &run.request.supplies,
             requested_by: &run.requester,
             created_at: run.created_at,
+            trace_id: self.log.trace_id(),
             notes: &run.request.notes,
             flagged_text: run.localization.as_ref().map_or(&[], |ranked| &ranked.flagged_text),
             evidence: self.evidence_json(),

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Actor, Digest, Event, PAYLOAD_VERSION, Redactor, Request, Run, RunId};
+use super::{Actor, Digest, Event, PAYLOAD_VERSION, Redactor, Request, Run, RunId, Status};
 
 /// An event as it is stored. The payload stays text, because the hash is of these very bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,9 +82,18 @@ pub struct Stamp<'a> {
     pub redactor: &'a Redactor,
 }
 
+/// A status that the run has had.
+#[derive(Clone, Copy, Debug)]
+pub struct Stage {
+    pub status: Status,
+    /// The index of the record that began it.
+    pub first_event: usize,
+}
+
 #[derive(Clone, Debug)]
 pub struct Log {
     records: Vec<(Entry, Event)>,
+    stages: Vec<Stage>,
     run: Run,
 }
 
@@ -103,7 +112,8 @@ impl Log {
             return Err(LogError::NoBeginning);
         };
         let run = Run::new(id, &first, Request::clone(request));
-        let mut log = Self { records: vec![(first, event)], run };
+        let stages = vec![Stage { status: run.status, first_event: 0 }];
+        let mut log = Self { records: vec![(first, event)], stages, run };
         entries.try_for_each(|entry| log.push(entry))?;
         Ok(log)
     }
@@ -122,6 +132,15 @@ impl Log {
         &self.records
     }
 
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    /// The id of the run's trace, on whatever machine it is worked on.
+    pub fn trace_id(&self) -> String {
+        format!("{:.32}", self.records[0].0.hash)
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.records.iter().map(|(entry, _)| entry)
     }
@@ -138,6 +157,9 @@ impl Log {
             kind: entry.kind.clone(),
             why,
         })?;
+        if self.stages.last().is_none_or(|stage| stage.status != self.run.status) {
+            self.stages.push(Stage { status: self.run.status, first_event: self.records.len() });
+        }
         self.records.push((entry, event));
         Ok(())
     }

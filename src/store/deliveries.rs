@@ -1,7 +1,7 @@
 //! Webhook deliveries that need work.
 
 use jiff::Timestamp;
-use sqlx::{query, query_as};
+use sqlx::{AnyConnection, query, query_as};
 
 use super::{Job, Store, StoreError, decode_time, jobs};
 
@@ -23,7 +23,53 @@ pub struct Posted {
     pub comment_id: u64,
 }
 
+/// A delivery on its way into the queue.
+pub(super) struct Arrival {
+    id: String,
+    event: String,
+    comment: Option<Posted>,
+    payload: Vec<u8>,
+    /// The depth of the queue at which it is turned away.
+    pub room: u64,
+}
+
+impl Arrival {
+    /// False for a repeat.
+    pub(super) async fn insert(&self, tx: &mut AnyConnection) -> sqlx::Result<bool> {
+        let insert = query(INSERT).bind(&self.id).bind(&self.event).bind(self.comment_id()).bind(&self.payload);
+        if insert.execute(&mut *tx).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        let job = Job::Delivery { id: self.id.clone() };
+        jobs::insert(tx, &job).await?;
+        if let Some(Posted { repo_id, issue, .. }) = self.comment {
+            jobs::put_in_turn(tx, &job, repo_id, issue).await?;
+        }
+        Ok(true)
+    }
+
+    pub(super) async fn is_repeat(&self, tx: &mut AnyConnection) -> sqlx::Result<bool> {
+        let twin = query("SELECT id FROM deliveries WHERE id = $1 OR comment_id = $2");
+        Ok(twin.bind(&self.id).bind(self.comment_id()).fetch_optional(tx).await?.is_some())
+    }
+
+    fn comment_id(&self) -> Option<i64> {
+        self.comment.map(|comment| comment.comment_id.cast_signed())
+    }
+}
+
 impl Store {
+    /// Deliveries are turned away once so many jobs wait or run.
+    pub fn with_max_queue(self, max_queue: u64) -> Self {
+        Self { max_queue, ..self }
+    }
+
+    /// The same store, for deliveries that end work and so must get past a full queue. Anyone can write one, so
+    /// their room is bounded too.
+    pub fn with_room_to_spare(&self) -> Self {
+        self.clone().with_max_queue(self.max_queue.saturating_mul(2))
+    }
+
     /// Commits a delivery together with its job. False for a repeat, of the delivery or of its comment.
     pub async fn accept_delivery(
         &self,
@@ -32,25 +78,8 @@ impl Store {
         comment: Option<Posted>,
         payload: &[u8],
     ) -> Result<bool, StoreError> {
-        let mut tx = self.begin().await?;
-        let inserted = query(INSERT)
-            .bind(id)
-            .bind(event)
-            .bind(comment.map(|comment| comment.comment_id.cast_signed()))
-            .bind(payload)
-            .execute(&mut *tx)
-            .await?;
-        if inserted.rows_affected() == 0 {
-            return Ok(false);
-        }
-        let job = Job::Delivery { id: id.to_owned() };
-        jobs::insert(&mut tx, &job).await?;
-        if let Some(Posted { repo_id, issue, .. }) = comment {
-            jobs::put_in_turn(&mut tx, &job, repo_id, issue).await?;
-        }
-        tx.commit().await?;
-        self.wake_workers();
-        Ok(true)
+        let (id, event, payload) = (id.to_owned(), event.to_owned(), payload.to_owned());
+        self.commit_arrival(Arrival { id, event, comment, payload, room: self.max_queue }).await
     }
 
     /// Takes out of the queue the earlier comments of its thread that wait for another try. False if none does.

@@ -118,6 +118,7 @@ impl Journal {
         self.commit(&grown, artifacts, &follow_ups(self.run(), grown.run(), &events), caps).await?;
         let known = self.log.records().len();
         self.log = grown;
+        crate::telemetry::observe(&self.log, known);
         if let Some(observer) = &self.observer {
             self.log.records()[known..].iter().for_each(|(_, event)| observer(self.log.run(), event));
         }

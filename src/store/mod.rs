@@ -6,10 +6,12 @@
 mod analyses;
 mod artifacts;
 mod bookmarks;
+mod census;
 mod database;
 mod deliveries;
 mod followed;
 mod github;
+mod inbox;
 mod jobs;
 mod journal;
 mod migrations;
@@ -32,6 +34,7 @@ use tokio::sync::watch;
 use crate::run::{Cause, Digest, LogError, Redactor, RunId};
 
 pub use bookmarks::Bookmark;
+pub use census::Census;
 pub use database::Database;
 use database::Dialect;
 pub use deliveries::Posted;
@@ -57,6 +60,8 @@ pub enum StoreError {
     LeaseLost,
     #[error("{}", .0.cause)]
     OverDailyCap(Cause),
+    #[error("the queue is at its limit of {0} jobs; add workers, or raise GRAPPY_MAX_QUEUE")]
+    QueueFull(u64),
     #[error(transparent)]
     Refused(#[from] LogError),
     #[error("the log of run {0} cannot be trusted: {1}")]
@@ -69,6 +74,9 @@ pub enum StoreError {
     NoRandomness(getrandom::Error),
     #[error("the database failed: {0}")]
     Database(sqlx::Error),
+    /// Of a transaction that several callers shared.
+    #[error("the database failed: {0}")]
+    Batch(Arc<sqlx::Error>),
 }
 
 // By hand, because sqlx's errors print their causes themselves, and `#[from]` would have them printed twice.
@@ -83,6 +91,8 @@ pub struct Store {
     pool: AnyPool,
     dialect: Dialect,
     redactor: Arc<Redactor>,
+    inbox: Arc<inbox::Inbox>,
+    max_queue: u64,
     jobs_changed: watch::Sender<()>,
 }
 
@@ -91,7 +101,14 @@ impl Store {
     pub async fn open(database: &Database, redactor: Arc<Redactor>) -> Result<Self, StoreError> {
         let unopened = |why: anyhow::Error| StoreError::Unopened { place: database.to_string(), why: why.to_string() };
         let pool = database.connect().await.map_err(unopened)?;
-        Ok(Self { pool, dialect: database.dialect(), redactor, jobs_changed: watch::Sender::new(()) })
+        Ok(Self {
+            pool,
+            dialect: database.dialect(),
+            redactor,
+            inbox: Arc::default(),
+            max_queue: u64::MAX,
+            jobs_changed: watch::Sender::new(()),
+        })
     }
 
     pub fn redactor(&self) -> &Redactor {

@@ -5,7 +5,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// A module may import those in later rows only.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["cli"],
     &["web"],
     &["bot"],
@@ -15,6 +15,7 @@ const LAYERS: [&[&str]; 12] = [
     &["workspace", "judge", "triage"],
     &["locate"],
     &["github", "store"],
+    &["telemetry"],
     &["patch", "report"],
     &["python"],
     &["run"],

@@ -30,7 +30,9 @@ pub fn shared_home() -> PathBuf {
 /// The binary, with none of the developer's own settings, and with its database in `folder`.
 pub fn grappy_command(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_grappy"));
-    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("GRAPPY_") || name.ends_with("_API_KEY")) {
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("GRAPPY_") || name.starts_with("OTEL_") || name.ends_with("_API_KEY"))
+    {
         command.env_remove(name);
     }
     command.env_remove("GH_TOKEN").env_remove("GITHUB_TOKEN");

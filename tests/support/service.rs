@@ -39,7 +39,8 @@ impl Server {
             }
         });
         let mut server = Self { child, lines, log: Arc::clone(log), url: String::new() };
-        server.url = server.wait_for(words).split(' ').find(|word| word.starts_with("http://")).unwrap().to_owned();
+        server.url =
+            server.wait_for(words).split([' ', '"']).find(|word| word.starts_with("http://")).unwrap().to_owned();
         server
     }
 

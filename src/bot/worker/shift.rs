@@ -19,7 +19,9 @@ const GRACE_FOR_QUICK_JOBS: Duration = Duration::from_secs(5);
 
 pub async fn see_through(bot: Arc<Bot>, lease: Lease, stop: CancellationToken) {
     let (kind, subject) = lease.job.kind_and_subject();
-    let span = tracing::info_span!("job", kind, subject);
+    let (delivery, run) = if kind == "delivery" { (Some(subject), None) } else { (None, Some(subject)) };
+    // At this level, the ids are on every line that is written, whatever the log's own level.
+    let span = tracing::error_span!("job", kind, delivery, run);
     async {
         let result = if lease.claims > tries(&lease.job) {
             let (tried, deaths) = (lease.claims - 1, lease.claims - 1 - lease.failures);

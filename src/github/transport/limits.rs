@@ -96,6 +96,14 @@ impl Allowance {
     }
 }
 
+/// The requests to the REST API that are left, and until when. GraphQL and search are counted apart.
+pub fn requests_left(headers: &HeaderMap) -> Option<(u64, Timestamp)> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let until = Timestamp::from_second(text("x-ratelimit-reset")?.parse().ok()?).ok()?;
+    let is_core = text("x-ratelimit-resource").is_none_or(|resource| resource == "core");
+    is_core.then_some((text("x-ratelimit-remaining")?.parse().ok()?, until))
+}
+
 /// GitHub's clock when it answered.
 pub fn date_of(headers: &HeaderMap) -> Option<Timestamp> {
     jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(headers.get("date")?.as_bytes()).ok()

@@ -18,10 +18,11 @@ use serde::de::DeserializeOwned;
 
 pub use self::cache::Cache;
 pub use self::call::{Call, joined};
-use self::limits::{Allowance, Kind, date_of};
+use self::limits::{Allowance, Kind, date_of, requests_left};
 use super::tokens::Token;
 use super::{Error, locked};
 use crate::run::Cause;
+use crate::telemetry::metrics;
 
 /// GitHub itself gives up on a request after ten seconds.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -126,10 +127,12 @@ impl Transport {
             .map_err(|_| call.unavailable(format!("nothing came in {} seconds", TIMEOUT.as_secs())))?
             .map_err(|error| call.unavailable(root_cause(&error)))?;
         let (status, headers, body) = (response.status(), response.headers(), response.body());
-        match self.allowance(token, |allowance| allowance.note(status, headers, body, Timestamp::now())) {
-            Some(wait) => Err(Error::RateLimited { wait }),
-            None => Ok(response),
+        let wait = self.allowance(token, |allowance| allowance.note(status, headers, body, Timestamp::now()));
+        metrics::github_answered(status.as_u16(), wait.is_some());
+        if let Some((requests, until)) = requests_left(headers) {
+            metrics::github_allows(token.map(|token| token.installation_id), requests, until);
         }
+        wait.map_or(Ok(response), |wait| Err(Error::RateLimited { wait }))
     }
 
     fn allowance<T>(&self, token: Option<&Token>, act: impl FnOnce(&mut Allowance) -> T) -> T {

@@ -33,6 +33,7 @@ macro_rules! on_both_databases {
 pub(crate) use on_both_databases;
 
 mod github;
+mod inbox;
 mod jobs;
 mod journal;
 mod opening;

@@ -13,7 +13,9 @@ mod gate;
 mod indexing;
 mod installations;
 mod limits;
+mod monitoring;
 mod on_pulls;
+mod overload;
 mod overtaking;
 mod polling;
 mod publishing;
@@ -26,6 +28,7 @@ mod service;
 mod setup;
 mod supplying;
 mod targets;
+mod traces;
 mod triaging;
 mod verifying;
 

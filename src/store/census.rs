@@ -1,0 +1,61 @@
+//! How much there is of what, for metrics. Runs are counted from an index, and the queue has a bounded depth.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::Offset;
+use sqlx::query_as;
+
+use super::{Store, StoreError, decode};
+use crate::run::Money;
+
+pub struct Census {
+    pub lanes: Vec<LaneCensus>,
+    /// By status.
+    pub runs: Vec<(String, i64)>,
+    pub cost_today: Money,
+    pub tokens_today: i64,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct LaneCensus {
+    pub name: &'static str,
+    /// With those whose lease has run out.
+    pub due: i64,
+    pub delayed: i64,
+    pub running: i64,
+    /// Of all three.
+    pub failed_before: i64,
+    pub longest_wait: Duration,
+}
+
+impl Store {
+    pub async fn census(&self) -> Result<Census, StoreError> {
+        let lanes = vec![self.lane_census("quick").await?, self.lane_census("slow").await?];
+        let runs = query_as("SELECT status, COUNT(*) FROM change_runs GROUP BY status").fetch_all(&self.pool).await?;
+        // Each call is charged to a repository and to a person, so one kind of payer gives the whole.
+        let (cost, tokens_today): (i64, i64) = query_as(
+            "SELECT CAST(COALESCE(SUM(cost_micros), 0) AS BIGINT), CAST(COALESCE(SUM(tokens), 0) AS BIGINT)
+             FROM daily_spending WHERE day = $1 AND payer LIKE 'repo:%'",
+        )
+        .bind(Offset::UTC.to_datetime(Timestamp::now()).date().to_string())
+        .fetch_one(&self.pool)
+        .await?;
+        Ok(Census { lanes, runs, cost_today: Money::from_micros(decode(cost)?), tokens_today })
+    }
+
+    async fn lane_census(&self, name: &'static str) -> Result<LaneCensus, StoreError> {
+        let (all, due, running, failed_before, waited): (i64, i64, i64, i64, i64) = query_as(
+            "WITH now AS MATERIALIZED (SELECT millis FROM clock)
+             SELECT COUNT(*), COUNT(*) FILTER (WHERE due_at <= millis),
+                 COUNT(*) FILTER (WHERE due_at > millis AND lease IS NOT NULL), COUNT(*) FILTER (WHERE failures > 0),
+                 COALESCE(MAX(millis - due_at), 0)
+             FROM now, jobs WHERE lane = $1",
+        )
+        .bind(name)
+        .fetch_one(&self.pool)
+        .await?;
+        let longest_wait = Duration::from_millis(waited.try_into().unwrap_or_default());
+        Ok(LaneCensus { name, due, delayed: all - due - running, running, failed_before, longest_wait })
+    }
+}

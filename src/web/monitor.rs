@@ -1,0 +1,110 @@
+//! What probes and Prometheus ask for.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::store::{Census, Store, StoreError};
+use crate::telemetry;
+
+/// Half of the time that Prometheus gives a scrape by default.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+struct Scraped {
+    store: Store,
+    /// With the time at which it was begun.
+    latest: Mutex<Option<(Instant, Arc<Census>)>>,
+}
+
+pub fn health(store: Store, stop: CancellationToken) -> Router {
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).with_state((store, stop))
+}
+
+pub fn metrics(store: Store) -> Router {
+    Router::new().route("/metrics", get(scrape)).with_state(Arc::new(Scraped { store, latest: Mutex::default() }))
+}
+
+/// Ready means that the queue can be reached. A full one is no reason to take a server away: its pages still work.
+async fn ready(State((store, stop)): State<(Store, CancellationToken)>) -> (StatusCode, &'static str) {
+    if stop.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "Stopping.\n");
+    }
+    match answered(store.is_busy()).await {
+        Some(_) => (StatusCode::OK, "ok\n"),
+        None => (StatusCode::SERVICE_UNAVAILABLE, "The database does not answer.\n"),
+    }
+}
+
+async fn answered<T>(query: impl Future<Output = Result<T, StoreError>>) -> Option<T> {
+    let error = match tokio::time::timeout(PATIENCE, query).await {
+        Ok(Ok(answer)) => return Some(answer),
+        Ok(Err(error)) => error.to_string(),
+        Err(late) => late.to_string(),
+    };
+    tracing::warn!(error, "the database does not answer");
+    None
+}
+
+/// The process's own figures are given even without a database, which is when they are wanted most.
+async fn scrape(State(scraped): State<Arc<Scraped>>) -> Result<impl IntoResponse, StatusCode> {
+    let census = answered(scraped.census()).await;
+    let mut registry = Registry::with_prefix("grappy");
+    registry.register("database_up", "Whether the database answered", ConstGauge::new(i64::from(census.is_some())));
+    if let Some(census) = census {
+        register(&mut registry, &census);
+    }
+    telemetry::metrics::register(&mut registry);
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
+}
+
+impl Scraped {
+    /// Those who ask together share one, so any number of scrapes takes one of the database's connections.
+    async fn census(&self) -> Result<Arc<Census>, StoreError> {
+        let asked = Instant::now();
+        let mut latest = self.latest.lock().await;
+        if let Some((_, census)) = latest.as_ref().filter(|(begun, _)| asked < *begun) {
+            return Ok(Arc::clone(census));
+        }
+        let (begun, census) = (Instant::now(), Arc::new(self.store.census().await?));
+        *latest = Some((begun, Arc::clone(&census)));
+        Ok(census)
+    }
+}
+
+fn register(registry: &mut Registry, census: &Census) {
+    let jobs = Family::<_, Gauge>::default();
+    let failing = Family::<_, Gauge>::default();
+    let waits = Family::<_, Gauge<f64, AtomicU64>>::default();
+    for lane in &census.lanes {
+        let label = ("lane", lane.name);
+        for (state, count) in [("due", lane.due), ("delayed", lane.delayed), ("running", lane.running)] {
+            jobs.get_or_create(&[label, ("state", state)]).set(count);
+        }
+        failing.get_or_create(&[label]).set(lane.failed_before);
+        waits.get_or_create(&[label]).set(lane.longest_wait.as_secs_f64());
+    }
+    let runs = Family::<_, Gauge>::default();
+    for (status, count) in &census.runs {
+        runs.get_or_create(&[("status", status.clone())]).set(*count);
+    }
+    registry.register("queue_jobs", "Jobs in the queue", jobs);
+    registry.register("queue_failing_jobs", "Jobs in the queue that have failed before", failing);
+    registry.register("queue_wait_seconds", "Time for which the oldest job has been due", waits);
+    registry.register("runs", "Stored runs", runs);
+    registry.register("spent_today_usd", "Cost of today's model calls", ConstGauge::new(census.cost_today.dollars()));
+    registry.register("spent_today_tokens", "Tokens of today's model calls", ConstGauge::new(census.tokens_today));
+}
