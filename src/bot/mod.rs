@@ -36,6 +36,8 @@ pub struct Bot {
     pub caps: Caps,
     /// GitHub tells of a pressed button in no other way.
     pub has_webhook: bool,
+    /// Where readers on GitHub find the dashboard, if anywhere.
+    pub public_url: Option<String>,
 }
 
 impl Bot {

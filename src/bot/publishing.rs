@@ -35,7 +35,7 @@ async fn open_pull_request(bot: &Bot, approved: &Approved<'_>) -> Result<PullReq
     let repo = bot.repository_of(log.run()).await?;
     let branch = log.run().request.base.branch.as_deref().context("the run names no branch to merge into")?;
     let artifacts = bot.store.artifacts([approved.proposal().contents(), report::needed(log)].concat()).await?;
-    let view = View::new(log, &artifacts);
+    let view = View::new(log, &artifacts).served_at(bot.public_url.as_deref());
     let body = match log.run().request.revision() {
         Some(_) => view.pull_preface(bot.store.status_comment(&log.run().id).await?.map(|comment| comment.id)),
         None => view.pull_body(repo.branch_head(branch).await?.as_ref() != Some(approved.base())),

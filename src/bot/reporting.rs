@@ -23,7 +23,7 @@ pub async fn report(bot: &Bot, run: &RunId) -> Result<()> {
     let journal = bot.store.journal(run).await?;
     let (log, run) = (journal.log(), journal.run());
     let artifacts = bot.store.artifacts(report::needed(log)).await?;
-    let view = View::new(log, &artifacts);
+    let view = View::new(log, &artifacts).served_at(bot.public_url.as_deref());
     let (repo, issue) = (bot.repository_of(run).await?, thread_of(run)?.issue);
     let reporter = Reporter { store: &bot.store, repo, issue, log, run, has_buttons: bot.has_webhook };
     match reporter.on_the_issue(&view).await {
@@ -70,18 +70,29 @@ impl Reporter<'_> {
         for check in view.check_runs() {
             let known = self.store.check_run(&self.run.id, &check.commit).await?;
             if known.is_none_or(|shown| shown.shown_seq < check.must_show) {
-                self.write_check(known.map(|shown| shown.id), check).await?;
+                self.write_check(known.map(|shown| shown.id), check, view.page_url()).await?;
             }
         }
         Ok(())
     }
 
-    async fn write_check(&self, known: Option<u64>, check: CheckRun) -> Result<()> {
+    async fn write_check(&self, known: Option<u64>, check: CheckRun, details_url: Option<String>) -> Result<()> {
         let CheckRun { name, commit, conclusion, title, summary, text, annotations, actions, .. } = check;
         let actions = if self.has_buttons { actions } else { Vec::new() };
         let (annotations, actions) = (serde_json::to_value(annotations)?, serde_json::to_value(actions)?);
         let external_id = self.run.id.as_str();
-        let check = Check { name, external_id, head: &commit, conclusion, title, summary, text, annotations, actions };
+        let check = Check {
+            name,
+            external_id,
+            details_url,
+            head: &commit,
+            conclusion,
+            title,
+            summary,
+            text,
+            annotations,
+            actions,
+        };
         let (shown_seq, shown_at) = (self.log.head().seq, Timestamp::now());
         let id = self.repo.write_check(known, &check).await?;
         Ok(self.store.set_check_run(&self.run.id, &commit, &Shown { id, shown_seq, shown_at }).await?)

@@ -1,12 +1,9 @@
 use anyhow::Result;
-use jiff::Timestamp;
-use serde::Serialize;
 
 use super::context::Context;
 use super::outcome::Answer;
 use super::show::Format;
 use crate::report;
-use crate::run::{RunId, Status};
 use crate::store::{RunFilter, RunSummary};
 
 #[derive(clap::Args, Debug)]
@@ -19,24 +16,11 @@ pub struct Runs {
     format: Format,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    run: &'a RunId,
-    status: Status,
-    command: &'a str,
-    repository: &'a str,
-    issue: Option<u64>,
-    targets: &'a [String],
-    cost_usd: f64,
-    unpriced: bool,
-    created_at: Timestamp,
-}
-
 impl Runs {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let runs = context.store().await?.runs(&RunFilter { limit: Some(self.limit), ..RunFilter::default() }).await?;
         if self.format.json {
-            context.printer.json(&runs.iter().map(row).collect::<Vec<_>>())?;
+            context.printer.json(&runs)?;
         } else if runs.is_empty() {
             context.printer.note("There are no runs yet. `grappy demo` makes one.");
         } else {
@@ -47,20 +31,6 @@ impl Runs {
             runs.iter().for_each(|run| context.printer.data(line(run)));
         }
         Ok(Answer::Yes)
-    }
-}
-
-fn row(run: &RunSummary) -> Row<'_> {
-    Row {
-        run: &run.id,
-        status: run.status,
-        command: &run.command,
-        repository: &run.repo,
-        issue: run.issue,
-        targets: &run.targets,
-        cost_usd: run.cost.dollars(),
-        unpriced: run.unpriced,
-        created_at: run.created_at,
     }
 }
 

@@ -23,7 +23,14 @@ impl Context {
 
     pub async fn bot(&self, github: GitHub) -> Result<Bot> {
         let (store, engine) = (self.store().await?, self.engine(self.models_for_bot()?).await?);
-        Ok(Bot { store, github, engine, caps: self.settings.caps(), has_webhook: self.settings.app.has_webhook() })
+        Ok(Bot {
+            store,
+            github,
+            engine,
+            caps: self.settings.caps(),
+            has_webhook: self.settings.app.has_webhook(),
+            public_url: self.settings.app.public_url.clone().map(Into::into),
+        })
     }
 }
 

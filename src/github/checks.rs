@@ -13,6 +13,8 @@ pub struct Check<'a> {
     pub name: String,
     /// Ours, by which the check run is found again.
     pub external_id: &'a str,
+    /// Without one, GitHub links to the App's home page.
+    pub details_url: Option<String>,
     pub head: &'a ObjectId,
     /// Absent while it is in progress.
     pub conclusion: Option<&'a str>,
@@ -78,6 +80,9 @@ impl Check<'_> {
         };
         state["output"] = json!({ "title": self.title, "summary": self.summary, "text": self.text });
         state["actions"] = self.actions.clone();
+        if let Some(url) = &self.details_url {
+            state["details_url"] = json!(url);
+        }
         state
     }
 }

@@ -31,7 +31,9 @@ impl View<'_> {
     pub fn status_line(&self, comment_id: Option<u64>) -> String {
         let (run, name) = (self.run, self.name(comment_id));
         let cost = format!(". {}; {} of work.", spending(run.spending()), duration(run.working_time));
-        markdown::render(&[Block::List(vec![say![name, " (", run.request.aim.command(), ") ", self.headline(), cost]])])
+        let page = self.link_to_the_page().map(|page| say![" On the dashboard: ", page, "."]).unwrap_or_default();
+        let line = say![name, " (", run.request.aim.command(), ") ", self.headline(), cost, page];
+        markdown::render(&[Block::List(vec![line])])
     }
 
     /// The run's id, which leads to its status comment if that has been written.
@@ -56,6 +58,7 @@ impl View<'_> {
             blocks.extend(self.warnings().into_iter().chain(outcome).chain(self.gist()).chain(evidence));
         }
         blocks.extend(self.next_step());
+        blocks.extend(self.way_to_the_page());
         if self.run.status.is_working() {
             let (status, cancel) = (code("/grappy status"), code("/grappy cancel"));
             blocks.push(Block::Paragraph(say![status, " says how far it has got, and ", cancel, " stops it."]));
@@ -92,6 +95,15 @@ impl View<'_> {
         let checks = link(commit.short(), format!("{}/commit/{commit}/checks", request.origin.thread()?.repo_url));
         let run = code(self.run.id.as_str());
         Some(Block::Footnote(say!["Run ", run, ". The whole trail is in the checks of ", checks, "."]))
+    }
+
+    fn link_to_the_page(&self) -> Option<Line> {
+        self.page_url().map(|url| link(self.run.id.as_str(), url))
+    }
+
+    pub(super) fn way_to_the_page(&self) -> Option<Block> {
+        let what = if self.run.status.is_working() { "Watch run " } else { "Read all of run " };
+        Some(Block::Paragraph(say![what, self.link_to_the_page()?, " on the dashboard."]))
     }
 }
 

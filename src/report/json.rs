@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::{View, test_runs};
 use crate::run::{
-    Actor, Attempt, Base, Branch, Comparison, Decision, Digest, EnvironmentFacts, GaveUp, Green, ObjectId, Opinion,
-    Origin, Plan, Proposal, Proposer, PullRequest, Red, Review, Run, RunId, Sampled, Standing, Status, Strength,
-    Supply, Suspect, TestRun, Warning,
+    Actor, Attempt, Base, Branch, Comparison, Decision, Digest, Entry, EnvironmentFacts, GaveUp, Green, ObjectId,
+    Opinion, Origin, Plan, Proposal, Proposer, PullRequest, Red, Review, Run, RunId, Sampled, Standing, Status,
+    Strength, Supply, Suspect, TestRun, Warning,
 };
 
 #[derive(Serialize)]
@@ -206,15 +206,23 @@ impl<'a> View<'a> {
     pub fn out_files(&self) -> Vec<(&'static str, Vec<u8>)> {
         let patch = self.passing_patch();
         let files = [
-            (
-                "patch.diff",
-                patch.and_then(|patch| self.artifacts.get(&patch.diff).cloned()).or_else(|| self.untested_diff()),
-            ),
+            ("patch.diff", self.patch_file()),
             ("plan.json", self.plan_json().and_then(|plan| pretty(&plan))),
             ("test_report.json", self.test_report().and_then(|report| pretty(&report))),
             ("pr_draft.md", patch.map(|_| self.pull_body(false).into_bytes()).or_else(|| self.untested_draft())),
         ];
         files.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect()
+    }
+
+    /// Byte for byte, for `git apply`.
+    pub fn patch_file(&self) -> Option<Vec<u8>> {
+        self.passing_patch().and_then(|patch| self.artifacts.get(&patch.diff).cloned()).or_else(|| self.untested_diff())
+    }
+
+    pub fn json_with_events(&self) -> Value {
+        let mut run = json!(self.json());
+        run["events"] = self.log.entries().map(event_json).collect();
+        run
     }
 
     fn evidence_json(&self) -> Evidence<'a> {
@@ -305,6 +313,14 @@ fn attempt_json<'a>(run: &'a Run, attempt: &'a Attempt) -> AttemptJson<'a> {
         repeats: run.original_of(attempt).map(|first| first.number),
         samples: samples.iter().map(sample_json).collect(),
     }
+}
+
+pub fn event_json(entry: &Entry) -> Value {
+    let Entry { seq, kind, version, actor, payload, previous, hash, .. } = entry;
+    json!({
+        "seq": seq, "kind": kind, "version": version, "actor": actor, "at": entry.time(),
+        "payload": serde_json::from_str::<Value>(payload).ok(), "previous": previous, "hash": hash,
+    })
 }
 
 fn pretty(value: &impl Serialize) -> Option<Vec<u8>> {

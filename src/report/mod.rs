@@ -1,7 +1,7 @@
 //! Views of a run's log. Pure.
 //!
-//! `summary`, `facts` and `trail` say what the log shows, once, as a `document`. `markdown` and `terminal` render
-//! documents, and escape all of their text, so no view can forget to.
+//! `summary`, `facts` and `trail` say what the log shows, once, as a `document`. `markdown`, `html` and `terminal`
+//! render documents, and escape all of their text, so no view can forget to.
 
 #[macro_use]
 mod document;
@@ -9,11 +9,13 @@ mod document;
 mod annotations;
 mod checks;
 mod command;
+mod dashboard;
 mod dry_run;
 mod escalation;
 mod facts;
 mod github;
 mod history;
+mod html;
 mod json;
 pub mod markdown;
 pub mod proof;
@@ -36,7 +38,9 @@ use std::borrow::Cow;
 use crate::run::{Artifacts, Attempt, Digest, Log, Proposal, Redactor, Run, TestRun};
 
 pub use checks::{Button, CheckRun};
+pub use dashboard::{EventView, RunPage, attached, on_the_page};
 pub use github::marker;
+pub use json::event_json;
 pub use supply::declined;
 pub use text::{one_line, visible};
 pub use timeline::progress;
@@ -55,11 +59,22 @@ pub struct View<'a> {
     log: &'a Log,
     run: &'a Run,
     artifacts: &'a Artifacts,
+    /// The dashboard's public address.
+    site: Option<&'a str>,
 }
 
 impl<'a> View<'a> {
     pub fn new(log: &'a Log, artifacts: &'a Artifacts) -> Self {
-        Self { log, run: log.run(), artifacts }
+        Self { log, run: log.run(), artifacts, site: None }
+    }
+
+    /// What is written on GitHub then leads to the run's page.
+    pub fn served_at(self, site: Option<&'a str>) -> Self {
+        Self { site, ..self }
+    }
+
+    pub fn page_url(&self) -> Option<String> {
+        self.site.map(|site| format!("{}/runs/{}", site.trim_end_matches('/'), self.run.id))
     }
 
     /// An artifact as it may be shown. Diffs are stored byte for byte, so they have not been redacted yet.

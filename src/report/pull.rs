@@ -31,6 +31,7 @@ impl View<'_> {
         blocks.extend::<Vec<_>>(facts);
         blocks.push(Block::Fold { title: "The diff that was tested", blocks: diff });
         blocks.extend(self.folds());
+        blocks.extend(self.way_to_the_page());
         blocks.push(Block::Footnote(self.provenance()));
         format!("{}\n{}", marker(&self.run.id), markdown::render(&blocks))
     }
@@ -42,7 +43,8 @@ impl View<'_> {
             self.name(status_comment),
             ".",
         ];
-        let blocks: Vec<_> = [Block::Note(replaced)].into_iter().chain(self.warnings()).collect();
+        let blocks: Vec<_> =
+            [Block::Note(replaced)].into_iter().chain(self.warnings()).chain(self.way_to_the_page()).collect();
         format!("{}\n{}", marker(&self.run.id), markdown::render(&blocks))
     }
 

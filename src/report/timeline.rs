@@ -65,7 +65,7 @@ impl View<'_> {
     }
 }
 
-fn told_with_actor(run: &Run, entry: &Entry, event: &Event) -> Line {
+pub(super) fn told_with_actor(run: &Run, entry: &Entry, event: &Event) -> Line {
     match event {
         Event::RunCreated(_) | Event::ApprovalDecision(_) | Event::PostingDecided(_) => {
             say![code(entry.actor.name()), " ", told(run, event)]

@@ -47,7 +47,7 @@ impl View<'_> {
         sections.into_iter().flat_map(|(title, blocks)| titled(title, blocks)).collect()
     }
 
-    fn oracle(&self) -> Vec<Block> {
+    pub(super) fn oracle(&self) -> Vec<Block> {
         let Some(oracle) = &self.run.oracle else { return Vec::new() };
         let trees = say![
             "Commit ",
@@ -60,7 +60,7 @@ impl View<'_> {
         [Block::Paragraph(trees)].into_iter().chain(list(files)).collect()
     }
 
-    fn environment(&self) -> Vec<Block> {
+    pub(super) fn environment(&self) -> Vec<Block> {
         let Some(facts) = &self.run.environment else { return Vec::new() };
         let folder =
             if facts.project_dir.is_empty() { Line::default() } else { say![" in ", code(&facts.project_dir)] };
@@ -75,7 +75,7 @@ impl View<'_> {
         [programs].into_iter().chain((!facts.packages.is_empty()).then_some(packages)).collect()
     }
 
-    fn failure(&self) -> Vec<Block> {
+    pub(super) fn failure(&self) -> Vec<Block> {
         let failing = self.run.red.iter().flat_map(|red| &red.failing).filter(|test| !test.traceback.is_empty());
         let told = failing.take(TRACEBACKS);
         told.flat_map(|test| [Block::Paragraph(code(&test.id)), Block::Output(test.traceback.clone())]).collect()
@@ -140,7 +140,7 @@ impl View<'_> {
         super::test_runs(self.run).flat_map(described).collect()
     }
 
-    fn suite_lists(&self) -> Vec<Block> {
+    pub(super) fn suite_lists(&self) -> Vec<Block> {
         let Some(suite) = self.patch().and_then(|(attempt, _)| attempt.comparison.as_ref()) else { return Vec::new() };
         let not_run = suite.not_run.iter().map(|(file, tests)| say![code(file), ": ", count(*tests, "test")]);
         let lists = [("Regressions", list(suite.lost.iter().map(lost_test))), ("Not run", list(not_run))];
@@ -148,7 +148,7 @@ impl View<'_> {
         lists.filter_map(|(what, list)| Some([Block::Paragraph(say![what, ":"]), list?])).flatten().collect()
     }
 
-    fn weak_spots(&self) -> Vec<Block> {
+    pub(super) fn weak_spots(&self) -> Vec<Block> {
         let Some(strength) = self.patch().and_then(|(attempt, _)| attempt.strength.as_ref()) else { return Vec::new() };
         let lines = strength.lines_not_run.iter().map(|at| say!["No test runs ", code(place(at)), "."]);
         let hunks =

@@ -124,6 +124,12 @@ impl Log {
         Ok(self.head())
     }
 
+    /// The log as it stood after one of its events.
+    pub fn up_to(&self, seq: u32) -> Option<Self> {
+        let records = self.records.get(..seq as usize)?;
+        Self::verify(self.run.id.clone(), records.iter().map(|(entry, _)| entry.clone())).ok()
+    }
+
     pub fn run(&self) -> &Run {
         &self.run
     }

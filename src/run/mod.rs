@@ -60,7 +60,7 @@ pub use retry::*;
 pub use search::Searched;
 pub use standing::{Sampled, Standing};
 pub use state::{Attempt, CallEnd, Decided, Run};
-pub use status::Status;
+pub use status::{Attainment, Status};
 pub use step::Step;
 pub use supply::{Source, Supply};
 pub use tools::{ToolRun, Tooling};

@@ -31,7 +31,36 @@ pub enum Status {
     Cancelled,
 }
 
+/// Whether a run came to what it was started for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Attainment {
+    Open,
+    Reached,
+    Missed,
+}
+
 impl Status {
+    #[rustfmt::skip]
+    pub const ALL: [Self; 22] = {
+        use Status::*;
+        [
+            Queued, Reproducing, Localizing, Planning, Fixing, Reviewing, Triaging, NeedsApproval, Approved, PrOpened,
+            Committed, Posted, Reproduced, Verified, Drafted, Unreproducible, Refused, Escalated, HandedOver, Rejected,
+            Failed, Cancelled,
+        ]
+    };
+
+    pub fn attainment(self) -> Attainment {
+        use Status::*;
+        match self {
+            Queued | Reproducing | Localizing | Planning | Fixing | Reviewing | Triaging => Attainment::Open,
+            NeedsApproval | Approved => Attainment::Open,
+            PrOpened | Committed | Posted | Reproduced | Verified | Drafted => Attainment::Reached,
+            Unreproducible | Refused | Escalated | HandedOver | Rejected | Failed | Cancelled => Attainment::Missed,
+        }
+    }
+
     /// Whether the repair loop still has work to do.
     pub fn is_working(self) -> bool {
         use Status::*;
@@ -39,7 +68,7 @@ impl Status {
     }
 
     pub fn is_final(self) -> bool {
-        !self.is_working() && !matches!(self, Self::NeedsApproval | Self::Approved)
+        self.attainment() != Attainment::Open
     }
 }
 
@@ -61,6 +90,12 @@ impl From<&Ending> for Status {
 
 /// The stored name, such as `needs_approval`.
 impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Attainment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -65,6 +65,13 @@ const SCRIPTS: &[Script] = &[
         sqlite: "",
         postgres: "",
     },
+    Script {
+        version: 8,
+        name: "activity",
+        both: include_str!("../../migrations/0008_activity.sql"),
+        sqlite: include_str!("../../migrations/sqlite/0008_activity.sql"),
+        postgres: include_str!("../../migrations/postgres/0008_activity.sql"),
+    },
 ];
 
 impl Script {
@@ -79,9 +86,12 @@ impl Script {
     }
 }
 
+pub(super) fn migrator(dialect: Dialect) -> Migrator {
+    Migrator::with_migrations(SCRIPTS.iter().map(|script| script.migration(dialect)).collect())
+}
+
 pub(super) async fn run(pool: &AnyPool, dialect: Dialect) -> anyhow::Result<()> {
-    let migrator = Migrator::with_migrations(SCRIPTS.iter().map(|script| script.migration(dialect)).collect());
-    match migrator.run(pool).await {
+    match migrator(dialect).run(pool).await {
         Err(MigrateError::VersionMissing(_)) => bail!("a newer Grappy has written to it; upgrade this one"),
         result => Ok(result?),
     }

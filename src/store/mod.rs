@@ -3,6 +3,7 @@
 //! Queries go through sqlx's `Any` driver, so they bind only text, `i64` and bytes, and nothing checks them until
 //! they run. The tests run each of them on both databases.
 
+mod activity;
 mod analyses;
 mod artifacts;
 mod bookmarks;
@@ -33,6 +34,7 @@ use tokio::sync::watch;
 
 use crate::run::{Cause, Digest, LogError, Redactor, RunId};
 
+pub use activity::{Cursor, Day, KnownRepo, Listed, Selection};
 pub use bookmarks::Bookmark;
 pub use census::Census;
 pub use database::Database;
@@ -101,14 +103,16 @@ impl Store {
     pub async fn open(database: &Database, redactor: Arc<Redactor>) -> Result<Self, StoreError> {
         let unopened = |why: anyhow::Error| StoreError::Unopened { place: database.to_string(), why: why.to_string() };
         let pool = database.connect().await.map_err(unopened)?;
-        Ok(Self {
+        let store = Self {
             pool,
             dialect: database.dialect(),
             redactor,
             inbox: Arc::default(),
             max_queue: u64::MAX,
             jobs_changed: watch::Sender::new(()),
-        })
+        };
+        store.describe_earlier_runs().await?;
+        Ok(store)
     }
 
     pub fn redactor(&self) -> &Redactor {

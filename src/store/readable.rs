@@ -9,7 +9,7 @@ pub enum Readable {
     /// Every repository on this machine, and none of GitHub's.
     Local,
     /// By id, which survives a rename and is never given to another repository.
-    #[expect(dead_code)]
+    #[cfg_attr(not(test), expect(dead_code))]
     GitHub(BTreeSet<u64>),
 }
 

@@ -1,11 +1,13 @@
 //! `change_runs`: the cache of each log's fold, from which runs are listed and found.
 
 use jiff::Timestamp;
+use serde::{Serialize, Serializer};
 use serde_json::json;
 use sqlx::any::AnyRow;
 use sqlx::error::BoxDynError;
 use sqlx::{AnyConnection, AssertSqlSafe, Row, query, query_scalar};
 
+use super::activity::words::Description;
 use super::{Store, StoreError, decode};
 use crate::run::{Log, Money, Origin, Run, RunId, Status};
 
@@ -17,19 +19,27 @@ pub struct RunFilter {
     pub limit: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// Its JSON is an interface: add fields, but never rename or remove one.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct RunSummary {
+    #[serde(rename = "run")]
     pub id: RunId,
+    pub status: Status,
+    pub command: String,
     /// `owner/name`, or the path of a local repository.
+    #[serde(rename = "repository")]
     pub repo: String,
     pub issue: Option<u64>,
-    pub command: String,
     pub targets: Vec<String>,
-    pub status: Status,
+    #[serde(rename = "cost_usd", serialize_with = "in_dollars")]
     pub cost: Money,
     /// Some call had no price, so `cost` is less than the truth.
     pub unpriced: bool,
     pub created_at: Timestamp,
+}
+
+pub(super) fn in_dollars<S: Serializer>(money: &Money, serializer: S) -> Result<S::Ok, S::Error> {
+    money.dollars().serialize(serializer)
 }
 
 impl Store {
@@ -88,7 +98,7 @@ impl RunFilter {
     }
 }
 
-fn read_summary(row: &AnyRow) -> Result<RunSummary, BoxDynError> {
+pub(super) fn read_summary(row: &AnyRow) -> Result<RunSummary, BoxDynError> {
     Ok(RunSummary {
         id: row.try_get::<&str, _>("id")?.parse()?,
         repo: row.try_get("repo")?,
@@ -115,11 +125,12 @@ pub(super) async fn insert(tx: &mut AnyConnection, run: &Run) -> sqlx::Result<bo
         .bind(repo_name)
         .execute(&mut *tx)
         .await?;
+    let Description { title, words } = Description::of(run.id.as_str(), &run.requester, &run.request);
     let inserted = query(
         "INSERT INTO change_runs
              (id, repo_key, issue, comment_id, command, targets, requester, status, created_at, updated_at, head_seq,
-              retry_of)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, 1, $10) ON CONFLICT DO NOTHING",
+              retry_of, title, words)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, 1, $10, $11, $12) ON CONFLICT DO NOTHING",
     )
     .bind(run.id.as_str())
     .bind(origin.repo_key())
@@ -130,7 +141,9 @@ pub(super) async fn insert(tx: &mut AnyConnection, run: &Run) -> sqlx::Result<bo
     .bind(run.requester.to_string())
     .bind(run.status.to_string())
     .bind(run.created_at.as_millisecond())
-    .bind(retry_of(run));
+    .bind(retry_of(run))
+    .bind(title)
+    .bind(words);
     Ok(inserted.execute(tx).await?.rows_affected() > 0)
 }
 
@@ -148,7 +161,7 @@ pub(super) async fn advance(tx: &mut AnyConnection, from_seq: u32, log: &Log) ->
     let updated = query(
         "UPDATE change_runs
          SET head_seq = $3, status = $4, cost_micros = $5, unpriced = $6, pull_number = $7, updated_at = $8,
-             open_commit = $9
+             open_commit = $9, attainment = $10
          WHERE id = $1 AND head_seq = $2",
     )
     .bind(run.id.as_str())
@@ -159,7 +172,8 @@ pub(super) async fn advance(tx: &mut AnyConnection, from_seq: u32, log: &Log) ->
     .bind(i64::from(spent.unpriced))
     .bind(run.pull_request.as_ref().map(|pull| pull.number.cast_signed()))
     .bind(run.updated_at.as_millisecond())
-    .bind(run.open_commit().map(|commit| commit.as_str()));
+    .bind(run.open_commit().map(|commit| commit.as_str()))
+    .bind(run.status.attainment().to_string());
     Ok(updated.execute(tx).await?.rows_affected() > 0)
 }
 

@@ -15,6 +15,8 @@ use serde_json::json;
 use crate::store::StoreError;
 
 const STYLE: &str = include_str!("../../templates/style.css");
+const SCRIPT: &str = include_str!("../../templates/live.js");
+const ICON: &str = include_str!("../../templates/icon.svg");
 
 pub struct Page<T>(pub T);
 
@@ -89,7 +91,7 @@ pub async fn problems_as_json(request: Request, next: Next) -> Response {
     }
 }
 
-/// Adds the style sheet, and a policy under which a page loads and runs only this server's files, cannot be framed,
+/// Adds the assets, and a policy under which a page loads and runs only this server's files, cannot be framed,
 /// and sends its forms only here and to `github`.
 pub fn dressed<S: Clone + Send + Sync + 'static>(pages: Router<S>, github: Option<&Url>) -> Router<S> {
     let github = github.map(|url| format!(" {}", url.origin().ascii_serialization())).unwrap_or_default();
@@ -107,6 +109,8 @@ pub fn dressed<S: Clone + Send + Sync + 'static>(pages: Router<S>, github: Optio
     let guarded = move |response: Response| std::future::ready((headers.clone(), response));
     pages
         .route("/style.css", get(([(header::CONTENT_TYPE, "text/css; charset=utf-8")], STYLE)))
+        .route("/live.js", get(([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], SCRIPT)))
+        .route("/icon.svg", get(([(header::CONTENT_TYPE, "image/svg+xml")], ICON)))
         .layer(middleware::map_response(guarded))
 }
 

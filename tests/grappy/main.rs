@@ -19,6 +19,7 @@ mod layers;
 mod local;
 mod manual;
 mod models;
+mod pages;
 mod released;
 mod repair;
 mod retrieval;

@@ -15,7 +15,9 @@ pub async fn run(order: &Order<'_>) -> Result<Option<Reply>> {
     let mut lines = Vec::new();
     for journal in runs.iter().take(MOST_RUNS) {
         let comment = order.bot.store.status_comment(&journal.run().id).await?.map(|comment| comment.id);
-        lines.push(View::new(journal.log(), &Artifacts::new()).status_line(comment));
+        lines.push(
+            View::new(journal.log(), &Artifacts::new()).served_at(order.bot.public_url.as_deref()).status_line(comment),
+        );
     }
     Ok(Some(if runs.is_empty() {
         Reply::NoRun(None)

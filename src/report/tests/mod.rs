@@ -1,4 +1,5 @@
 mod escaping;
+mod pages;
 mod views;
 
 use std::collections::BTreeMap;

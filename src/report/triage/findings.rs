@@ -7,7 +7,7 @@ use crate::report::words::spending;
 use crate::run::{Analysis, Checks, Hit, Opinion, Provenance, Round, Route, Routing};
 
 impl View<'_> {
-    pub(super) fn triage_findings(&self) -> Vec<Block> {
+    pub(in crate::report) fn triage_findings(&self) -> Vec<Block> {
         let triage = &self.run.triage;
         let Some(routing) = &triage.routing else { return Vec::new() };
         let frames = routing.frames.iter().map(|frame| {

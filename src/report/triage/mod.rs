@@ -51,6 +51,7 @@ impl View<'_> {
         }
         blocks.extend(self.labels_that_failed());
         blocks.extend(self.triage_choices());
+        blocks.extend(self.way_to_the_page());
         blocks
     }
 
@@ -61,7 +62,8 @@ impl View<'_> {
             false if self.run.triage.is_confidential() => (vec![Block::Paragraph(self.withheld())], Vec::new()),
             false => ([self.triage_outcome(), Vec::from_iter(self.triage_choices())].concat(), self.triage_findings()),
         };
-        let summary: Vec<_> = summary.into_iter().chain(self.way_to_the_thread()).collect();
+        let summary: Vec<_> =
+            summary.into_iter().chain(self.way_to_the_page()).chain(self.way_to_the_thread()).collect();
         (markdown::render(&summary), markdown::render(&text))
     }
 
@@ -75,7 +77,7 @@ impl View<'_> {
         say!["I write no details here. Whoever runs Grappy can read them with ", command, "."]
     }
 
-    fn triage_outcome(&self) -> Vec<Block> {
+    pub(super) fn triage_outcome(&self) -> Vec<Block> {
         let mut blocks: Vec<_> = self.shortfall().iter().flat_map(explained).chain(self.labels_that_failed()).collect();
         if let Some(posting) = &self.run.triage.posting {
             let labels = posting.labels.iter().map(code).reduce(|all, label| say![all, ", ", label]);
@@ -121,7 +123,7 @@ pub(super) fn labelled(Labelling { added, failed }: &Labelling) -> Line {
     }
 }
 
-fn source(run: &Run, hit: &Hit) -> Line {
+pub(super) fn source(run: &Run, hit: &Hit) -> Line {
     match &hit.from {
         Provenance::Issue { number } | Provenance::Pull { number } => issue_number(*number),
         Provenance::Run { id } => say!["Grappy's run ", code(id.as_str())],

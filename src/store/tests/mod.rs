@@ -32,6 +32,7 @@ macro_rules! on_both_databases {
 }
 pub(crate) use on_both_databases;
 
+mod activity;
 mod github;
 mod inbox;
 mod jobs;

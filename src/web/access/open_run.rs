@@ -25,7 +25,6 @@ struct Named {
 
 impl OpenRun {
     /// For a stream: fails once the viewer may no longer read the run, and otherwise catches up with its log.
-    #[expect(dead_code)]
     pub async fn reload(&mut self) -> Result<(), Problem> {
         let (store, id) = (&self.dashboard.store, &self.journal.run().id);
         let head = store.readable_head(id, self.viewer.readable()).await?.ok_or_else(Problem::not_found)?;

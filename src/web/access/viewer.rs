@@ -27,7 +27,6 @@ impl Viewer {
         "This machine"
     }
 
-    #[expect(dead_code)]
     pub fn is_local(&self) -> bool {
         self.readable == Readable::Local
     }
@@ -37,7 +36,6 @@ impl Viewer {
     }
 
     /// Every form sends it back as `form_token`. Another site cannot know it.
-    #[expect(dead_code)]
     pub fn form_token(&self) -> &str {
         self.form_token.expose()
     }

@@ -3,6 +3,7 @@
 mod activity;
 mod gate;
 mod run;
+mod status;
 
 use std::sync::Arc;
 
@@ -18,10 +19,8 @@ use crate::store::Store;
 #[derive(Clone)]
 pub struct Dashboard {
     pub store: Store,
-    #[expect(dead_code)]
     pub signing_key: Arc<SigningKey>,
     /// Streams end on it.
-    #[expect(dead_code)]
     pub stop: CancellationToken,
     pub access: Arc<Access>,
 }

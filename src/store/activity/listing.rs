@@ -1,0 +1,183 @@
+//! A page of runs: the newest of each repository, read from the index that fits the filters, and merged.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+use sqlx::error::BoxDynError;
+use sqlx::{AssertSqlSafe, Row, query, query_scalar};
+
+use super::words::{self, STEM_LETTERS};
+use super::{KnownRepo, keys_of};
+use crate::run::{RunId, Status};
+use crate::store::runs::read_summary;
+use crate::store::{Dialect, RunSummary, Store, StoreError};
+
+/// How far the runs of each word are counted, to find the rarest.
+const COUNTED: u32 = 200;
+const WORDS_COUNTED: usize = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Selection<'a> {
+    pub repos: &'a [KnownRepo],
+    /// With none and no search, all but those that wait for a decision, which are listed by themselves.
+    pub statuses: &'a [Status],
+    pub command: Option<&'a str>,
+    pub search: &'a str,
+    pub before: Option<&'a Cursor>,
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub run: RunSummary,
+    /// Of its issue.
+    pub title: Option<String>,
+}
+
+/// A place in the order of runs. Unlike a page's number, it is reached at once, and new runs do not move it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cursor {
+    created_at: i64,
+    id: RunId,
+}
+
+/// The rows of one repository that a selection wants, as `listed`.
+struct Source {
+    table: &'static str,
+    index: &'static str,
+    conditions: Vec<String>,
+    /// From `$1`, which is the repositories.
+    arguments: Vec<String>,
+}
+
+impl Store {
+    /// Newest first.
+    pub async fn listed(&self, selection: Selection<'_>) -> Result<Vec<Listed>, StoreError> {
+        let words = BTreeSet::from_iter(words::typed(selection.search));
+        if selection.repos.is_empty() || words.is_empty() && !selection.search.is_empty() {
+            return Ok(Vec::new());
+        }
+        let source = Source::of(selection, &words, self.rarest(&words).await?);
+        let statement = query(AssertSqlSafe(source.sql(self.dialect, selection)));
+        let rows = source.arguments.iter().fold(statement, |it, text| it.bind(text)).fetch_all(&self.pool).await?;
+        let read = |row| Ok::<_, BoxDynError>(Listed { run: read_summary(row)?, title: row.try_get("title")? });
+        Ok(rows.iter().map(read).collect::<Result<_, _>>().map_err(sqlx::Error::Decode)?)
+    }
+
+    /// The word whose runs are read, and checked for the others. Of common words, the longest is the best guess.
+    async fn rarest<'a>(&self, words: &'a BTreeSet<String>) -> sqlx::Result<Option<&'a str>> {
+        let mut words: Vec<_> = words.iter().map(String::as_str).collect();
+        words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+        words.truncate(WORDS_COUNTED);
+        if words.len() < 2 {
+            return Ok(words.pop());
+        }
+        let counts = (0..words.len()).map(|index| {
+            let of_stem = format!("stem = substr(${}, 1, {STEM_LETTERS})", index + 1);
+            let runs = format!("SELECT 1 FROM run_words WHERE {of_stem} ORDER BY repo_key LIMIT {COUNTED}");
+            format!("SELECT CAST({index} AS BIGINT), count(*) FROM ({runs}) AS counted")
+        });
+        let sql = format!("{} ORDER BY 2, 1 LIMIT 1", counts.collect::<Vec<_>>().join(" UNION ALL "));
+        let statement = words.iter().fold(query_scalar(AssertSqlSafe(sql)), |it, word| it.bind(*word));
+        let index: i64 = statement.fetch_one(&self.pool).await?;
+        Ok(words.get(index as usize).copied())
+    }
+}
+
+impl Source {
+    fn of(selection: Selection<'_>, words: &BTreeSet<String>, rarest: Option<&str>) -> Self {
+        let Selection { statuses, command, .. } = selection;
+        let (table, index) = match (rarest, statuses, command) {
+            (Some(_), ..) => ("run_words", "listed_by_stem"),
+            (None, [], None) => ("change_runs", "listed_by_repo"),
+            (None, [], Some(_)) => ("change_runs", "listed_by_command"),
+            (None, _, None) => ("change_runs", "listed_by_status"),
+            (None, _, Some(_)) => ("change_runs", "listed_by_both"),
+        };
+        let mut source = Self { table, index, conditions: Vec::new(), arguments: vec![keys_of(selection.repos)] };
+
+        let mut wanted = Vec::from_iter(command.map(|command| format!("command = {}", source.bind(command))));
+        if !statuses.is_empty() {
+            let statuses: Vec<_> = statuses.iter().map(|status| source.bind(status)).collect();
+            wanted.push(format!("status IN ({})", statuses.join(", ")));
+        } else if rarest.is_none() {
+            wanted.push("status <> 'needs_approval'".to_owned());
+        }
+        for word in words {
+            let end = if word.chars().count() < STEM_LETTERS { " " } else { "" };
+            wanted.push(format!("words LIKE {}", source.bind(format!("% {word}{end}%"))));
+        }
+        source.conditions = match rarest {
+            Some(word) => vec![
+                format!("stem = substr({}, 1, {STEM_LETTERS})", source.bind(word)),
+                format!("(SELECT {} FROM change_runs AS run WHERE run.id = listed.id)", wanted.join(" AND ")),
+            ],
+            None => wanted,
+        };
+        if let Some(Cursor { created_at, id }) = selection.before {
+            let (created_at, id) = (source.bind(created_at), source.bind(id));
+            source.conditions.push(format!("(created_at, id) < (CAST({created_at} AS BIGINT), {id})"));
+        }
+        source
+    }
+
+    fn bind(&mut self, value: impl ToString) -> String {
+        self.arguments.push(value.to_string());
+        format!("${}", self.arguments.len())
+    }
+
+    /// The one query that each database needs in words of its own.
+    fn sql(&self, dialect: Dialect, Selection { repos, limit, .. }: Selection<'_>) -> String {
+        const NEWEST: &str = "ORDER BY created_at DESC, id DESC";
+        let (Self { table, index, .. }, wanted, keys) = (self, self.conditions.join(" AND "), dialect.keys());
+        let page = match dialect {
+            // It leaves each repository at the first row that is too old for the page.
+            Dialect::Sqlite => format!(
+                "SELECT id FROM {table} AS listed INDEXED BY {index}
+                 WHERE repo_key IN (SELECT value FROM {keys}) AND {wanted} {NEWEST} LIMIT {limit}"
+            ),
+            // It would read a whole page from each, so a few rows of each first show how old is too old.
+            Dialect::Postgres => {
+                let of_each = |since: &str, limit: usize| {
+                    format!(
+                        "{keys}, LATERAL (SELECT id, created_at FROM {table} AS listed
+                         WHERE repo_key = keys.value AND {wanted} {since} {NEWEST} LIMIT {limit}) AS found {NEWEST}"
+                    )
+                };
+                let few = of_each("", limit.div_ceil(repos.len()));
+                let oldest = format!("(SELECT created_at FROM {few} OFFSET {limit} - 1 LIMIT 1)");
+                let enough = of_each(&format!("AND created_at >= coalesce({oldest}, 0)"), limit);
+                format!("SELECT id FROM {enough} LIMIT {limit}")
+            }
+        };
+        format!(
+            "SELECT id, (SELECT name FROM repos WHERE repos.repo_key = runs.repo_key) AS repo,
+                 issue, command, targets, status, cost_micros, unpriced, created_at, title
+             FROM change_runs AS runs WHERE id IN ({page}) {NEWEST}"
+        )
+    }
+}
+
+impl Listed {
+    pub fn cursor(&self) -> Cursor {
+        Cursor { created_at: self.run.created_at.as_millisecond(), id: self.run.id.clone() }
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.created_at, self.id)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (created_at, id) = text.split_once('-').ok_or(())?;
+        Ok(Self { created_at: created_at.parse().map_err(drop)?, id: id.parse().map_err(drop)? })
+    }
+}

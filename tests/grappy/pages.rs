@@ -1,0 +1,114 @@
+//! What the dashboard shows of real runs, through `grappy serve --local`.
+
+use reqwest::Response;
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::support::loopback;
+use crate::support::model::{Reply, Role, ScriptedModel};
+use crate::support::project::{Output, Project, SHOP_TARGET};
+use crate::support::service::{Log, Server};
+
+struct Site {
+    server: Server,
+    runtime: Runtime,
+}
+
+impl Site {
+    fn of(project: &Project) -> Self {
+        let server = Server::announcing(project.command(&["serve", "--local"]), &Log::default(), "?token=");
+        Self { server, runtime: Builder::new_current_thread().enable_all().build().unwrap() }
+    }
+
+    fn open(&self, path: &str) -> Response {
+        let (address, token) = self.server.url.split_once("/?token=").unwrap();
+        let request = loopback::client().get(format!("{address}{path}")).bearer_auth(token);
+        self.runtime.block_on(async { request.send().await }).unwrap()
+    }
+
+    #[track_caller]
+    fn answers(&self, status: u16, path: &str) -> String {
+        let response = self.open(path);
+        let (given, text) = (response.status().as_u16(), self.runtime.block_on(response.text()).unwrap());
+        assert_eq!(given, status, "{path}: {text}");
+        text
+    }
+
+    #[track_caller]
+    fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.answers(200, path)).unwrap()
+    }
+}
+
+#[test]
+fn a_run_is_listed_shown_as_text_replayed_downloaded_and_followed_to_its_end() {
+    let (shop, model) = (Project::shop(), ScriptedModel::start());
+    let site = Site::of(&shop);
+    assert!(site.answers(200, "/").contains("No runs yet"));
+
+    let assertion = "    assert shipping(5000) == 0";
+    let printing = format!("    print('<' + 'script>output</' + 'script>')\n{assertion}");
+    shop.write("tests/test_pricing.py", shop.read("tests/test_pricing.py").replace(assertion, &printing));
+    shop.commit();
+    std::fs::write(shop.beside("issue.md"), "<script>title</script>\n\n<script>body</script>").unwrap();
+    let comparison = "    if subtotal > FREE_SHIPPING_FROM:";
+    let mended = "    if subtotal >= FREE_SHIPPING_FROM:  # <script>diff</script>";
+    model.script(
+        Role::Coder,
+        [Reply::text("<script>reply</script>"), Reply::edit("shop/pricing.py", comparison, mended)],
+    );
+    let mut fix = shop.command(&["fix", SHOP_TARGET, "--json", "--issue", "../issue.md", "--out", "../out"]);
+    let run = Output::of(fix.envs(model.settings())).ends("needs_approval");
+    let id = run["run"].as_str().unwrap();
+    let path = format!("/runs/{id}");
+
+    let (activity, page) = (site.answers(200, "/"), site.answers(200, &path));
+    let as_text = |what: &str| format!("&#60;script&#62;{what}&#60;/script&#62;");
+    assert!(activity.contains("Waiting for a decision") && activity.contains(&as_text("title")));
+    for what in ["title", "body", "output", "diff", "reply"] {
+        assert!(page.contains(&as_text(what)), "{what}");
+    }
+    let searched = site.answers(200, "/?q=%22%3E%3Cscript%3E");
+    assert!([&activity, &page, &searched].iter().all(|html| !html.contains("<script>")));
+
+    let listed = site.json("/runs.json");
+    assert_eq!((&listed["waiting"][0]["run"], &listed["runs"][0]), (&run["run"], &Value::Null));
+    assert_eq!(listed["days"].as_array().unwrap().iter().filter(|day| day["runs"] == 1).count(), 1);
+    assert_eq!(site.json("/runs.json?q=threshold&command=fix")["runs"][0]["run"], id);
+    assert!(site.answers(200, "/?status=escalated").contains("No run matches"));
+    assert!(site.answers(400, "/runs.json?status=done").contains("needs_approval"));
+
+    let whole = site.json(&format!("{path}/run.json"));
+    assert_eq!(whole, shop.grappy(&["replay", id, "--json"]).json());
+    for file in ["patch.diff", "proof.json"] {
+        let written = std::fs::read_to_string(shop.beside("out").join(file)).unwrap();
+        assert_eq!(site.answers(200, &format!("{path}/{file}")), written);
+    }
+    let event = |kind: &str| whole["events"].as_array().unwrap().iter().find(|it| it["kind"] == kind).unwrap();
+    let prompt = event("model_call_started")["payload"]["prompt"].as_str().unwrap();
+    let text = site.open(&format!("{path}/artifacts/{prompt}"));
+    assert_eq!(
+        (text.status().as_u16(), text.headers()["content-type"].as_bytes()),
+        (200, &b"text/plain; charset=utf-8"[..])
+    );
+
+    let calls = model.calls().len();
+    let replayed = site.answers(200, &format!("{path}?at={}", event("repro_confirmed")["seq"]));
+    assert!(replayed.contains("data-status=\"localizing\"") && !replayed.contains(&as_text("diff")));
+    assert!(!replayed.contains("id=\"gate\"") && model.calls().len() == calls);
+    assert!(site.answers(404, &format!("{path}?at=0")).contains("This run has the events 1 to"));
+
+    // Its issue quotes the digest of the other run's prompt, which does not make that its own.
+    std::fs::write(shop.beside("issue.md"), prompt).unwrap();
+    let mut other = shop.command(&["fix", "tests/test_pricing.py::absent", "--json", "--issue", "../issue.md"]);
+    let other = format!("/runs/{}", Output::of(&mut other).ends("unreproducible")["run"].as_str().unwrap());
+    site.answers(404, &format!("{other}/artifacts/{prompt}"));
+    site.answers(404, &format!("{other}/patch.diff"));
+
+    let stream = site.open(&format!("{path}/live"));
+    shop.grappy(&["reject", id]);
+    let news = site.runtime.block_on(stream.text()).unwrap();
+    let statuses: Vec<_> = news.lines().filter_map(|line| line.strip_prefix("data: ")).collect();
+    assert!(matches!(statuses[..], [one, two] if one.contains("needs_approval") && two.contains("rejected")), "{news}");
+    assert!(site.answers(200, &path).contains("Rejected by maintainer on"));
+}
