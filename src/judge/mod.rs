@@ -12,7 +12,7 @@ mod targets;
 mod warnings;
 mod wording;
 
-pub use command::{Exit, command_passes, command_red, command_warnings, fewer_tests};
+pub use command::{Exit, command_passes, command_red, command_warnings, compare_results};
 pub use green::{Standard, untampered};
 pub use instructions::instructions_in;
 pub use oracle::{Boundary, Side, is_named_as_a_test};

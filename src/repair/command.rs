@@ -69,7 +69,7 @@ pub async fn green(
         let observed = command.run(&trial).await.map_err(Stop::from)?;
         findings.add_test_run(Purpose::Green, &trial, &observed);
         judge::command_passes(&command.line, exit_of(&observed), &unpatched.report, earlier)?;
-        fewer_tests = judge::fewer_tests([failure_of(unpatched), &observed.output]);
+        fewer_tests = judge::compare_results(failure_of(unpatched), &observed.output)?;
     }
     let warnings = Vec::from_iter(fewer_tests);
     Ok(Green { tests: 1, runs: GREEN_RUNS as u32, notes: Vec::new(), warnings, by_exit_code: true })

@@ -1,6 +1,7 @@
 //! RED and GREEN when the oracle is a command, of which only the exit code and the output are known.
 
 mod lacks;
+mod results;
 mod warnings;
 
 use std::sync::LazyLock;
@@ -12,7 +13,8 @@ use crate::python::Report;
 use crate::run::{Cause, FailingTest, Outcome, Red, Refusal};
 use lacks::Lack;
 
-pub use warnings::{command_warnings, fewer_tests};
+pub use results::compare_results;
+pub use warnings::command_warnings;
 
 /// As a shell gives it for SIGKILL, which is how a container ends a process that takes too much memory.
 const KILLED: i32 = 137;
@@ -43,7 +45,7 @@ pub fn command_red(line: &str, runs: &[Exit], how_to_supply: &dyn Fn(Option<&str
         };
         match (report.exit_code, lacks::find(report.exit_code, output)) {
             (0, _) if number == 0 => {
-                let next_step = "Commit a test that shows the bug, or give a command that fails because of it.";
+                let next_step = "Add a test that shows the bug, or give a command that fails because of it.";
                 return not_red(format!("`{line}` passes already, so there is nothing to fix."), next_step);
             }
             (0, _) => {
@@ -51,7 +53,8 @@ pub fn command_red(line: &str, runs: &[Exit], how_to_supply: &dyn Fn(Option<&str
                 return not_red(format!("`{line}` is flaky: it failed, and then passed on the same tree."), next_step);
             }
             _ if report.out_of_time => {
-                let next_step = "Raise the `suite-seconds` cap. If the hang is the bug, put `timeout` in the command.";
+                let next_step = "Raise the `suite-seconds` cap, or build dependencies in `setup`. If a hang is the bug, put \
+                                 `timeout` in the command.";
                 return not_red(format!("`{line}` ran out of time, which a slow build does too."), next_step);
             }
             (KILLED, _) => {

@@ -55,24 +55,10 @@ static ANY_LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(LITERAL));
 static COMPARED: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"(?:==|-eq|\bcase|\.equals\()\s*({LITERAL})|({LITERAL})\s*(?:==|=>)")));
 
-/// How runners sum up: `3 passed`, `1 failing`, and TAP's `# pass 3`.
-static TALLY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?m)\b(\d+) (?:pass|fail)(?:ed|ing)\b|^[#ℹ] (?:pass|fail) (\d+)$"));
-
 /// `tests` is the text of the tests that seem to fail.
 pub fn command_warnings(patch: &Patch, tests: &str) -> Vec<Warning> {
     let inputs: BTreeSet<&str> = ANY_LITERAL.find_iter(tests).map(|found| unquoted(found.as_str())).collect();
     patch.changes.iter().flat_map(|change| in_file(change, &inputs)).collect()
-}
-
-/// `outputs` are the command's, without the patch and with it.
-pub fn fewer_tests(outputs: [&str; 2]) -> Option<Warning> {
-    let [before, after] = outputs.map(tests_reported);
-    (after < before).then(|| Warning {
-        kind: "fewer_tests".to_owned(),
-        message: format!("The command's output counts {before} test results without the patch, and {after} with it."),
-        place: None,
-    })
 }
 
 fn in_file(change: &FileChange, inputs: &BTreeSet<&str>) -> Vec<Warning> {
@@ -113,21 +99,16 @@ fn unquoted(literal: &str) -> &str {
     literal.trim_matches(['"', '\''])
 }
 
-fn tests_reported(output: &str) -> u64 {
-    let numbers = TALLY.captures_iter(output).filter_map(|found| found.get(1).or(found.get(2))?.as_str().parse().ok());
-    numbers.fold(0, u64::saturating_add)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::patch::sample::{Tree, block};
 
-    fn kinds(search: &str, replace: &str, outputs: [&str; 2]) -> Vec<String> {
+    fn kinds(search: &str, replace: &str) -> Vec<String> {
         let tree = Tree::of(&[("fee.c", "assert(cents >= 0);\nif (cents > 5000) return 0;\nexit(1);\n")]);
         let patch = tree.patch(block("fee.c", &format!("{search}\n"), &format!("{replace}\n"))).unwrap();
         let warnings = command_warnings(&patch, "check(fee(5000), 0); check(name('Mara'))");
-        warnings.into_iter().chain(fewer_tests(outputs)).map(|warning| warning.kind).collect()
+        warnings.into_iter().map(|warning| warning.kind).collect()
     }
 
     #[test]
@@ -144,17 +125,9 @@ mod tests {
             ("assert.equal = () => {}", Some("replaces_library_code")),
             ("system(\"true\");", Some("starts_process")),
         ] {
-            assert_eq!(kinds("if (cents > 5000) return 0;", line, ["", ""]), Vec::from_iter(expected), "{line}");
+            assert_eq!(kinds("if (cents > 5000) return 0;", line), Vec::from_iter(expected), "{line}");
         }
-        assert_eq!(kinds("exit(1);", "exit(2);", ["", ""]), [""; 0]);
-        assert_eq!(kinds("assert(cents >= 0);", "assert(1);", ["", ""]), ["weakened_assertion"]);
-    }
-
-    #[test]
-    fn tests_that_vanish_from_the_output_are_noticed() {
-        let with = |before, after| kinds("exit(1);", "exit(2);", [before, after]);
-        assert_eq!(with("FAILED. 2 passed; 1 failed", "ok. 3 passed; 0 failed\nok. 1 passed; 0 failed"), [""; 0]);
-        assert_eq!(with("FAILED. 2 passed; 1 failed", "running 3 tests"), ["fewer_tests"]);
-        assert_eq!(with("# pass 2\n# fail 1\n", "# pass 1\n# fail 0\n"), ["fewer_tests"]);
+        assert_eq!(kinds("exit(1);", "exit(2);"), [""; 0]);
+        assert_eq!(kinds("assert(cents >= 0);", "assert(1);"), ["weakened_assertion"]);
     }
 }

@@ -1,6 +1,9 @@
 //! What a command stands for: it is followed through make's rules and npm's scripts to the files that give its verdict.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::makefile::Makefile;
 use super::script::{deciding_commands, names_in};
@@ -17,6 +20,8 @@ const INTERPRETERS: &[&str] =
 /// After one of these, a file is the interpreter's subject and not its program.
 const CHECKING_FLAGS: &[&str] = &["-m", "-n", "-c", "--check"];
 
+static MAIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^(?:\w+ +)*main *\(").expect("the pattern is valid"));
+
 #[derive(Debug, Default)]
 pub struct Definition {
     /// The scripts that it runs for their exit code, and the files that it compares with. Also the names of make's
@@ -31,14 +36,26 @@ struct Reader<'a> {
     found: Definition,
     /// Each rule or script, with the file that holds it.
     followed: BTreeSet<(String, String)>,
+    /// Programs that are run for their exit code, and that git does not hold.
+    built: BTreeSet<String>,
+    /// What each file is made from, by a rule or by a compiler's `-o`.
+    inputs: BTreeMap<String, Vec<String>>,
 }
 
 impl Definition {
     pub fn read(line: &str, settings: &RepoSettings, tree: Tree) -> Self {
-        let mut reader = Reader { tree, found: Self::default(), followed: BTreeSet::new() };
+        let mut reader = Reader {
+            tree,
+            found: Self::default(),
+            followed: BTreeSet::new(),
+            built: BTreeSet::new(),
+            inputs: BTreeMap::new(),
+        };
         let project_dir = settings.project_dir.as_deref().unwrap_or_default();
         settings.setup.iter().for_each(|script| reader.script(project_dir, script));
         reader.script("", line);
+        let drivers: Vec<String> = reader.built.iter().flat_map(|program| reader.drivers_of(program)).collect();
+        reader.found.files.extend(drivers);
         reader.found
     }
 
@@ -58,6 +75,9 @@ impl Reader<'_> {
             let [program, arguments @ ..] = &command.iter().map(String::as_str).collect::<Vec<_>>()[..] else {
                 continue;
             };
+            if let Some(pair) = arguments.windows(2).find(|pair| pair[0] == "-o") {
+                self.note_inputs(&dir, pair[1], arguments.iter().copied());
+            }
             match (without_version(program.rsplit('/').next().unwrap_or(program)), arguments) {
                 ("cd", [folder, ..]) => dir = resolve(&dir, folder).unwrap_or(dir),
                 ("make" | "gmake", _) => self.make(&dir, arguments),
@@ -75,14 +95,27 @@ impl Reader<'_> {
         }
     }
 
-    /// A program that git does not hold is built, as `check` is from `check.c`.
     fn runs(&mut self, path: String) {
-        if !self.tree.has(&path) {
-            let sources = self.tree.listing.range(format!("{path}.")..format!("{path}/"));
-            self.found.files.extend(sources.map(|(source, _)| source.clone()));
-        }
+        self.built.extend((!self.tree.has(&path)).then(|| path.clone()));
         self.note_programs_of(&path);
         self.found.files.insert(path);
+    }
+
+    fn note_inputs<'w>(&mut self, dir: &str, output: &str, words: impl Iterator<Item = &'w str>) {
+        let Some(output) = resolve(dir, output) else { return };
+        self.inputs.entry(output).or_default().extend(words.filter_map(|word| resolve(dir, word)));
+    }
+
+    /// The source that has a built program's name, as `check.c` has, and the one that holds its `main`.
+    fn drivers_of(&self, program: &str) -> Vec<String> {
+        let named = |stem: &str| self.tree.listing.range(format!("{stem}.")..format!("{stem}/")).map(|it| it.0.clone());
+        let inputs = self.inputs.get(program).into_iter().flatten();
+        let sources =
+            inputs.flat_map(|input| input.strip_suffix(".o").map_or(vec![input.clone()], |it| named(it).collect()));
+        sources
+            .filter(|path| self.tree.text(path).is_some_and(|text| MAIN.is_match(&text)))
+            .chain(named(program))
+            .collect()
     }
 
     /// What a script runs in its turn may be the code under test, so only the names are taken from it.
@@ -114,6 +147,7 @@ impl Reader<'_> {
         while let Some(goal) = goals.pop() {
             let Some(rule) = makefile.rules.get(goal).filter(|_| self.is_new(&path, goal)) else { continue };
             goals.extend(rule.prerequisites.iter().map(String::as_str));
+            self.note_inputs(&dir, goal, rule.prerequisites.iter().map(String::as_str));
             self.found
                 .files
                 .extend(resolve(&dir, goal).filter(|path| !self.tree.has(path) && !self.tree.has_folder(path)));
@@ -175,6 +209,9 @@ test: unit table.txt test
 unit:
 \t$(CC) -o probe probe.c lib.c && ./probe
 \t$(MAKE) -C web
+quick: out/run
+\tout/run
+out/run: lib.o driver.o
 table.txt:
 \tsh generate.sh table.txt
 ";
@@ -188,6 +225,7 @@ table.txt:
             ("Makefile", MAKEFILE),
             ("web/Makefile", "js:\r\n\tnpm test\r\n"),
             ("web/package.json", package),
+            ("driver.c", "int\nmain(void) {}\n"),
         ]);
         files.push(("ci", "#!/bin/bash\n# not python\n. ./generate.sh\ngo vet\n"));
         let tree = sample::Tree::of(&files);
@@ -201,6 +239,9 @@ table.txt:
                 "make -j2 test",
                 "Makefile probe probe.c rules.in table.txt test unit verify.py wanted.txt web/Makefile web/go.js web/js",
             ),
+            ("make quick", "Makefile driver.c out/run quick rules.in"),
+            ("cc lib.c driver.c -o a && ./a", "a driver.c"),
+            ("cc lib.c driver.c -o a && ./a | grep 4", ""),
             ("cd web && npm t", "web/go.js"),
             ("bash -c './ci --fast'", "ci"),
             ("python3 -m doctest lib.py", ""),

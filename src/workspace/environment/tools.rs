@@ -21,6 +21,8 @@ use crate::workspace::{Definition, RepoSettings};
 
 const HOME: &str = "home";
 
+const SYSTEM_CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
+
 const PYTHON_PROGRAMS: &[&str] = &["python", "pytest", "py.test"];
 
 /// Puts `$1` before the sandbox's own `PATH`, which in a container is the image's, and gives the shell the rest.
@@ -169,6 +171,10 @@ impl Tools {
         command.mounts.push(home);
         // Go would make its cache read-only, and then only root could remove it.
         command.env.insert("GOFLAGS".to_owned(), "-modcacherw".to_owned());
+        if self.settings.network != Network::Never {
+            // Node alone ignores the system's certificates, and a company's proxy is trusted there.
+            command.env.insert("NODE_EXTRA_CA_CERTS".to_owned(), SYSTEM_CERTIFICATES.to_owned());
+        }
         command.env.extend(self.settings.env.clone());
         Command { network: self.settings.network == Network::Always, ..command }
     }
