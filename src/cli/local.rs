@@ -26,7 +26,7 @@ pub struct Targets {
     pub tests: Vec<String>,
 
     /// In place of TEST, a command that fails, such as "make test"; auto picks the project's usual one
-    #[arg(long, value_name = "COMMAND", conflicts_with = "tests")]
+    #[arg(long, value_name = "COMMAND")]
     pub command: Option<CommandChoice>,
 
     /// The repository
@@ -64,6 +64,10 @@ pub struct Draft {
 
 impl Draft {
     pub async fn new(context: &Context, aim: Aim, targets: Targets, hints: Hints) -> Result<Self> {
+        if let (Some(_), Some(test)) = (&targets.command, targets.tests.first()) {
+            let message = format!("--command takes the place of TEST, but `{}` was given too", report::one_line(test));
+            return Err(hinted(message, "Put the whole command in quotes, as in --command \"make test\"."));
+        }
         let work_tree = context.work_tree(&targets.repo).await?;
         let base = work_tree.head().await.map_err(|_| {
             hinted(
@@ -84,8 +88,10 @@ impl Draft {
         if let Some(missing) = request.pinned_files.iter().find(|path| !work_tree.root().join(path).is_file()) {
             return Err(hinted(format!("the repository has no file `{missing}`"), "Give --file a path from its root."));
         }
-        let artifacts = uncommitted::take_tests(&work_tree, &mut request).await?;
-        request.notes.iter().for_each(|note| context.printer.note(report::one_line(note)));
+        let mut artifacts = Vec::new();
+        if targets.command.is_none() {
+            artifacts = uncommitted::take_tests(&work_tree, &mut request).await?;
+        }
         let dir = folder.strip_prefix(work_tree.root()).map(|dir| dir.display().to_string()).unwrap_or_default();
         Ok(Self { request, artifacts, work_tree, command: targets.command.map(|choice| (choice, dir)) })
     }
@@ -94,9 +100,14 @@ impl Draft {
     pub async fn drive(mut self, context: &Context, engine: &Engine) -> Result<Journal> {
         let remote = Remote::Local(self.work_tree.root().to_owned());
         if let Some((choice, dir)) = &self.command {
-            let base = Base::fetch(engine, &self.request, &Artifacts::new(), &remote).await.map_err(before_a_run)?;
-            self.request.judge_by(base.chosen_command(choice, dir).map_err(Hinted::from)?);
+            let mut base =
+                Base::fetch(engine, &self.request, &Artifacts::new(), &remote).await.map_err(before_a_run)?;
+            let command = base.chosen_command(choice, dir).map_err(Hinted::from)?;
+            base.define(&command);
+            self.request.judge_by(command);
+            self.artifacts.extend(uncommitted::take_tests_of_command(&self.work_tree, &base, &mut self.request).await?);
         }
+        self.request.notes.iter().for_each(|note| context.printer.note(report::one_line(note)));
         let journal = engine.store.create_run(&self.work_tree.user().await, self.request, self.artifacts).await?;
         drive_or_cancel(context, engine, with_progress(context, journal), &remote).await
     }

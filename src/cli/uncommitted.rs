@@ -1,12 +1,15 @@
-//! A run works from the committed state, except for a target test that is still being written.
+//! A run works from the committed state, except for a test that is still being written.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::Result;
 
-use crate::judge::{Boundary, listed};
+use crate::judge::{Boundary, Side, is_code, is_named_as_a_test, listed};
+use crate::patch::FileChange;
 use crate::python::{self, is_named, path_of};
-use crate::run::{Artifact, File, Request, StoredFile, SuppliedTest};
+use crate::repair::Base;
+use crate::run::{Artifact, File, FileMode, Request, StoredFile, SuppliedTest};
 use crate::workspace::WorkTree;
 
 /// More than this under a target's folder is build output, not tests.
@@ -29,8 +32,79 @@ pub async fn take_tests(work_tree: &WorkTree, request: &mut Request) -> Result<V
         let boundary = Boundary::new(&listing, &read, &[], &[]);
         files.retain(|path, _| boundary.is_oracle(path));
     }
+    Ok(supply(request, &uncommitted, files, &[]))
+}
 
-    let (taken, left): (Vec<&String>, Vec<_>) = uncommitted.iter().partition(|path| files.contains_key(path));
+/// The same for a command, which may run any test. Of a source file, only the tests inside it are taken.
+pub async fn take_tests_of_command(work_tree: &WorkTree, base: &Base, request: &mut Request) -> Result<Vec<Artifact>> {
+    let (uncommitted, line) = (work_tree.uncommitted().await?, request.targets.concat());
+    let (mut files, mut in_part, mut data) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let may_be_wanted = |path: &&String| {
+        base.listing.contains_key(*path) || line.contains(file_name(path)) || is_among_tests(base, path)
+    };
+    for path in uncommitted.iter().filter(may_be_wanted).take(MOST_FILES) {
+        let Some((_, file)) = work_tree.file(path).await? else { continue };
+        let is_script = is_code(path) || file.bytes.starts_with(b"#!");
+        let change = FileChange { path: path.clone(), before: base.file(path), after: Some(file) };
+        let boundary = base.boundary(&[]);
+        let (part, is_whole) = match boundary.apart(&change).into_iter().next() {
+            Some(part) if part != change => (part, false),
+            _ => (change, true),
+        };
+        let is_taken = match (boundary.side_of(&part), &part.before) {
+            (Side::Tests | Side::Support | Side::Conftest, Some(_)) => true,
+            (Side::Tests | Side::Support | Side::Conftest, None) if is_script || has_its_like(base, path) => true,
+            (Side::Support, None) => {
+                data.extend(part.after.filter(|file| file.mode == FileMode::Regular).map(|file| (path, file)));
+                continue;
+            }
+            (Side::Machinery, _) => false,
+            (_, Some(_)) => boundary.runs_for_its_verdict(path),
+            (_, None) => is_script && line.split_whitespace().any(|word| file_name(word) == file_name(path)),
+        };
+        if is_taken {
+            in_part.extend((!is_whole).then_some(path));
+            files.extend(part.after.map(|file| (path, file)));
+        }
+    }
+    // Anything else that is new among the tests may be what running them left behind.
+    let text: String = files.values().map(|file| String::from_utf8_lossy(&file.bytes)).chain([line.into()]).collect();
+    files.extend(data.into_iter().filter(|(path, _)| text.contains(file_name(path))));
+    Ok(supply(request, &uncommitted, files, &in_part))
+}
+
+/// A new folder counts only if it is itself one for tests, as `build/` is not.
+fn is_among_tests(base: &Base, path: &str) -> bool {
+    let mut folders = path.match_indices('/').map(|(at, _)| &path[..at]);
+    match folders.find(|folder| !base.files().has_folder(folder)) {
+        Some(new_folder) => is_named_as_a_test(&format!("{new_folder}/_")),
+        None => base.boundary(&[]).is_oracle(path),
+    }
+}
+
+/// Whether git holds a test's file with the same extension beside it, as for cases that a runner finds by a pattern.
+fn has_its_like(base: &Base, path: &str) -> bool {
+    let (path, boundary) = (Path::new(path), base.boundary(&[]));
+    let is_like = |other: &Path| other.parent() == path.parent() && other.extension() == path.extension();
+    path.extension().is_some() && base.listing.keys().any(|it| is_like(Path::new(it)) && boundary.is_oracle(it))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Of the files `in_part`, the work tree holds more than is taken.
+fn supply(
+    request: &mut Request,
+    uncommitted: &[String],
+    files: BTreeMap<&String, File>,
+    in_part: &[&String],
+) -> Vec<Artifact> {
+    let taken: Vec<&String> = files.keys().copied().collect();
+    let left: Vec<_> = uncommitted.iter().filter(|path| !files.contains_key(path) || in_part.contains(path)).collect();
+    if !in_part.is_empty() {
+        request.notes.push(format!("Only the tests were taken of {}.", listed(in_part)));
+    }
     if !taken.is_empty() {
         request.notes.push(format!("Not committed yet, so taken from the work tree and frozen: {}.", listed(&taken)));
     }
@@ -40,13 +114,13 @@ pub async fn take_tests(work_tree: &WorkTree, request: &mut Request) -> Result<V
             .notes
             .push(format!("The work tree differs from commit {commit}, which is what was tested: {}.", listed(&left)));
     }
-    let supply = |(path, file): (&String, File)| {
+    let stored = |(path, file): (&String, File)| {
         let artifact = Artifact::exact(file.bytes);
         let file = StoredFile { mode: file.mode, content: artifact.digest() };
         request.supplied_tests.push(SuppliedTest { path: path.clone(), file: Some(file) });
         artifact
     };
-    Ok(files.into_iter().map(supply).collect())
+    files.into_iter().map(stored).collect()
 }
 
 /// The targets' own files, and with them the conftests above them and the files nearby that they mention.

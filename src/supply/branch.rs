@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Overlay, Taken, file_name, folder_of, grafted, last_name, tests_written, warnings, without_parameters};
-use crate::judge::Side;
+use crate::judge::{Side, listed};
 use crate::patch::FileChange;
 use crate::python::{self, Fate, Pieces, function_of, is_named, path_of};
 use crate::run::{Cause, File, FileMode};
@@ -32,14 +32,15 @@ impl Overlay<'_> {
         if !is_of_a_command {
             self.complete_targets(&tests);
         }
+        let parts = self.parts_of(changes);
         let wanted = match scope {
             // A command may run any of them.
             Scope::Tests if is_of_a_command => {
-                changes.iter().filter(|change| self.holds_only_tests(std::slice::from_ref(change))).collect()
+                parts.iter().filter(|part| self.holds_only_tests(std::slice::from_ref(part))).collect()
             }
             Scope::Tests => self.needed_by(if self.targets.is_empty() { &tests } else { &self.targets }, changes),
             Scope::Whole => changes.iter().filter(|change| self.side_of(change) != Side::Machinery).collect(),
-            Scope::AllButThePatch => return self.take_all_but_the_patch(changes, tests),
+            Scope::AllButThePatch => return self.take_all_but_the_patch(&parts, tests),
             Scope::Nothing => return Ok(Taken { tests, ..Taken::default() }),
         };
         if wanted.len() > MOST_FILES {
@@ -51,6 +52,8 @@ impl Overlay<'_> {
             self.check_room_for(&change.path)?;
             made.extend(self.put(&change.path, self.merged(change)?));
         }
+        let in_part: Vec<_> = wanted.iter().filter(|part| !changes.contains(part)).map(|part| &part.path).collect();
+        self.notes.extend((!in_part.is_empty()).then(|| format!("Only the tests were taken of {}.", listed(&in_part))));
         // The base may have some of them already.
         let tests = Some(self.tests_in(&made)).filter(|new| !new.is_empty()).unwrap_or(tests);
         let left_out = changes.iter().filter(|change| wanted.iter().all(|taken| taken.path != change.path));
@@ -64,7 +67,12 @@ impl Overlay<'_> {
 
     /// The changes that `Scope::AllButThePatch` leaves.
     pub fn patch_in(&self, changes: &[FileChange]) -> BTreeMap<String, Option<File>> {
-        changes.iter().filter(|it| self.fits_a_patch(it)).map(|it| (it.path.clone(), it.after.clone())).collect()
+        self.parts_of(changes).into_iter().filter(|it| self.fits_a_patch(it)).map(|it| (it.path, it.after)).collect()
+    }
+
+    /// A source file with tests inside may give two changes.
+    fn parts_of(&self, changes: &[FileChange]) -> Vec<FileChange> {
+        changes.iter().flat_map(|change| self.boundary.apart(change)).collect()
     }
 
     fn fits_a_patch(&self, change: &FileChange) -> bool {

@@ -1,6 +1,7 @@
 //! Tests that the base commit lacks: from code blocks or from another commit to the files that supply them. Pure.
 
 mod branch;
+mod files;
 mod imports;
 mod pasted;
 mod place;

@@ -21,7 +21,11 @@ pub fn for_judging(boundary: &Boundary, changes: &[FileChange]) -> Vec<Warning> 
 fn about_the_oracle(boundary: &Boundary, changes: &[FileChange]) -> Vec<Warning> {
     let about = |change: &FileChange| match boundary.side_of(change) {
         Side::Source => Vec::new(),
-        Side::Tests | Side::Support if change.before.is_none() => Vec::new(),
+        Side::Tests | Side::Support if change.before.is_none() || boundary.only_adds_tests(change) => Vec::new(),
+        Side::Support if boundary.changes_only_inline_tests(change) => {
+            let message = "The tests inside this file are changed.".to_owned();
+            vec![warning("changes_existing_test", message, change, first_new_line(change))]
+        }
         Side::Tests | Side::Support => about_old_tests(change),
         Side::Conftest | Side::Configuration | Side::Machinery => {
             let message =

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use anyhow::Result;
 
+use super::start::renew_command;
 use super::{Order, gate};
 use crate::bot::messages::Reply;
 use crate::bot::thread_of;
@@ -60,7 +61,13 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>, hint: Option<String>) 
     {
         request.settings_from = order.repo.branch_head(branch).await?.or(request.settings_from);
     }
-    let artifacts = store.artifacts(request.inherited()).await?.into_values().map(Artifact::exact).collect();
+    let inherited = store.artifacts(request.inherited()).await?;
+    if request.command.is_some()
+        && let Some(cause) = renew_command(order, &mut request, &inherited).await?
+    {
+        return Ok(Some(Reply::Declined(cause)));
+    }
+    let artifacts = inherited.into_values().map(Artifact::exact).collect();
     let retry = store.create_run(&order.actor(), request, artifacts).await?;
     tracing::info!(run = %retry.run().id, retry_of = %journal.run().id, "run created");
     Ok(None)

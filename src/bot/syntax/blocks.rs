@@ -11,8 +11,9 @@ use crate::supply::CodeBlock;
 const PATH: &str = r"(?<path>[\w./\\-]*\w\.[A-Za-z]\w*)";
 /// As in ```` ```python title="tests/test_cart.py" ```` and ```` ```python:tests/test_cart.py ````.
 static IN_LABEL: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r#"(?:^|[\s:="']){PATH}["']?\s*$"#)));
-static IN_FIRST_LINE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r"(?i)\A\s*#[ \t]*(?:(?:file|filename|path|in):?[ \t]+)?{PATH}:?[ \t]*\n")));
+static IN_FIRST_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(r"(?i)\A\s*(?:#|//)[ \t]*(?:(?:file|filename|path|in):?[ \t]+)?{PATH}:?[ \t]*\n"))
+});
 /// The path alone on its line, or last before a colon.
 static ABOVE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:^[#*_`\s]*|\s[*`]*){PATH}(?<end>[*`:\s]*)$")));
 static LOOSE_TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\s*(?:async +)?def +test\w*\(.*:\s*$"));
@@ -25,6 +26,8 @@ fn pattern(text: &str) -> Regex {
 pub struct Body {
     /// Empty unless one of them holds a test.
     pub blocks: Vec<CodeBlock>,
+    /// The blocks that name a file of tests in another language. They stay in the text too.
+    pub files: Vec<CodeBlock>,
     /// The text without the blocks that hold tests.
     pub rest: String,
     /// Markdown has then swallowed its indentation, and perhaps more.
@@ -37,9 +40,10 @@ impl Body {
         let mut found = blocks_in(&text);
         let has_loose_test = LOOSE_TEST.is_match(&without(&text, found.iter().map(|(range, _)| range)));
         let tests: Vec<_> = found.iter().filter(|(_, block)| block.holds_a_test()).map(|(at, _)| at.clone()).collect();
+        let files = found.iter().map(|(_, block)| block).filter(|block| block.is_a_file_of_tests()).cloned().collect();
         found.retain(|_| !tests.is_empty());
         let blocks = found.into_iter().map(|(_, block)| block).collect();
-        Self { blocks, rest: without(&text, tests.iter()), has_loose_test }
+        Self { blocks, files, rest: without(&text, tests.iter()), has_loose_test }
     }
 }
 

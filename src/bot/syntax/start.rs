@@ -33,6 +33,8 @@ pub struct Start {
     pub thorough: bool,
     /// Empty unless one of them holds a test.
     pub blocks: Vec<CodeBlock>,
+    /// Pasted tests that only a command could run.
+    pub test_files: Vec<CodeBlock>,
     pub guidance: Option<String>,
 }
 
@@ -48,11 +50,11 @@ impl Start {
         let (line, fence) = blocks::split_off_fence(line);
         let mut start = Self { verb, ..Self::default() };
         let remark = start.read_line(line)?;
-        let Body { blocks, rest, has_loose_test } = Body::of(&format!("{fence}\n{later_lines}"));
+        let Body { blocks, files: test_files, rest, has_loose_test } = Body::of(&format!("{fence}\n{later_lines}"));
         if has_loose_test {
             return Err(Mistake::UnfencedTest);
         }
-        Ok(Self { blocks, guidance: prose(&format!("{remark}\n{}", rest.trim_start())), ..start })
+        Ok(Self { blocks, test_files, guidance: prose(&format!("{remark}\n{}", rest.trim_start())), ..start })
     }
 
     /// Gives the remark that follows a dash, if one does.

@@ -1,5 +1,6 @@
 //! Tests that live in the source files of other languages, where the code around them stays editable.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
@@ -26,7 +27,13 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-#[derive(Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Syntax {
+    Rust,
+    Blocks,
+}
+
+#[derive(Default)]
 struct InlineTests {
     items: Vec<String>,
     /// Each fenced block of the documentation.
@@ -34,14 +41,22 @@ struct InlineTests {
 }
 
 impl Boundary<'_> {
+    /// How tests would stand in this file, if a command's tests can.
+    pub(super) fn syntax_of(&self, path: &str) -> Option<Syntax> {
+        match path.rsplit('.').next().filter(|_| self.is_of_a_command())? {
+            "rs" => Some(Syntax::Rust),
+            "zig" | "d" | "js" | "mjs" | "jsx" | "ts" | "mts" | "tsx" => Some(Syntax::Blocks),
+            _ => None,
+        }
+    }
+
     /// Tests stay exactly as they are. Examples do too, but new ones may join them.
     pub(super) fn check_inline_tests(&self, change: &FileChange) -> Result<(), Refusal> {
         let path = &change.path;
-        let read: fn(&str) -> Option<InlineTests> = match path.rsplit('.').next() {
-            _ if !self.is_of_a_command() => return Ok(()),
-            Some("rs") => in_rust,
-            Some("zig" | "d" | "js" | "mjs" | "jsx" | "ts" | "mts" | "tsx") => in_blocks,
-            _ => return Ok(()),
+        let read: fn(&str) -> Option<InlineTests> = match self.syntax_of(path) {
+            Some(Syntax::Rust) => in_rust,
+            Some(Syntax::Blocks) => in_blocks,
+            None => return Ok(()),
         };
         let [old, new] = [change.old_bytes(), change.new_bytes()].map(|bytes| read(&String::from_utf8_lossy(bytes)));
         match (old, new) {
@@ -74,25 +89,35 @@ fn keeps_the_end(change: &FileChange) -> bool {
 
 /// By tokens, so that braces in strings and comments mislead nothing, and layout does not count.
 fn in_rust(text: &str) -> Option<InlineTests> {
-    let tokens: TokenStream = text.replace("\r\n", "\n").parse().ok()?;
     let (mut found, mut documentation) = (InlineTests::default(), Vec::new());
-    is_shallow(tokens.clone(), DEEPEST).then(|| collect(tokens, &mut found.items, &mut documentation))?;
+    collect(rust_tokens(text)?, &mut found.items, &mut documentation);
     let between_fences = documentation.split(|line| line.contains("```")).skip(1).step_by(2);
     let fences = documentation.iter().filter(|line| line.contains("```")).step_by(2);
     found.examples = fences.zip(between_fences).map(|(fence, lines)| format!("{fence}{}", lines.concat())).collect();
     Some(found)
 }
 
+pub(super) fn rust_tokens(text: &str) -> Option<TokenStream> {
+    text.replace("\r\n", "\n").parse().ok().filter(|tokens: &TokenStream| is_shallow(tokens.clone(), DEEPEST))
+}
+
 /// An item runs from its first attribute to a semicolon or a block.
-fn collect(tokens: TokenStream, items: &mut Vec<String>, documentation: &mut Vec<String>) {
-    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
-    let ends_item = |token: &TokenTree| match token {
+pub(super) fn ends_item(token: &TokenTree) -> bool {
+    match token {
         TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
         other => is_mark(other, ';'),
-    };
+    }
+}
+
+pub(super) fn is_for_tests(attribute: &str) -> bool {
+    FOR_TESTS.is_match(attribute)
+}
+
+fn collect(tokens: TokenStream, items: &mut Vec<String>, documentation: &mut Vec<String>) {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     for item in tokens.split_inclusive(ends_item) {
         let attributes: Vec<String> = item.windows(2).filter_map(attribute).collect();
-        if attributes.iter().any(|attribute| FOR_TESTS.is_match(attribute)) {
+        if attributes.iter().any(|attribute| is_for_tests(attribute)) {
             // `#![cfg(test)]` speaks for all that is around it.
             let is_inner = item.get(1).is_some_and(|second| is_mark(second, '!'));
             items.push(TokenStream::from_iter(if is_inner { &tokens } else { item }.iter().cloned()).to_string());
@@ -113,7 +138,7 @@ fn attribute(pair: &[TokenTree]) -> Option<String> {
     is_attribute.then(|| group.stream().to_string().replace(' ', ""))
 }
 
-fn is_mark(token: &TokenTree, mark: char) -> bool {
+pub(super) fn is_mark(token: &TokenTree, mark: char) -> bool {
     matches!(token, TokenTree::Punct(found) if found.as_char() == mark)
 }
 
@@ -124,18 +149,25 @@ fn is_shallow(tokens: TokenStream, room: usize) -> bool {
     })
 }
 
-/// A block runs to the first closing brace that is indented no further than its opening line.
 fn in_blocks(text: &str) -> Option<InlineTests> {
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let (mut items, mut open) = (Vec::new(), None);
-    for line in text.lines() {
-        open = open.or_else(|| OPENING.is_match(line).then(|| indent(line)));
-        if let Some(margin) = open {
-            items.push(line.trim().to_owned());
-            open.take_if(|_| indent(line) <= margin && line.trim_end().ends_with('}'));
-        }
+    let lines: Vec<&str> = text.lines().collect();
+    let items = blocks_in(&lines).into_iter().flatten().map(|at| lines[at].trim().to_owned());
+    Some(InlineTests { items: items.collect(), examples: Vec::new() })
+}
+
+/// A block runs to the first closing brace that is indented no further than its opening line.
+pub(super) fn blocks_in(lines: &[&str]) -> Vec<Range<usize>> {
+    let (mut blocks, mut end) = (Vec::new(), 0);
+    while let Some(first) = (end..lines.len()).find(|at| OPENING.is_match(lines[*at])) {
+        let closes = |at: &usize| indent(lines[*at]) <= indent(lines[first]) && lines[*at].trim_end().ends_with('}');
+        end = (first..lines.len()).find(closes).map_or(lines.len(), |last| last + 1);
+        blocks.push(first..end);
     }
-    Some(InlineTests { items, examples: Vec::new() })
+    blocks
+}
+
+pub(super) fn indent(line: &str) -> usize {
+    line.len() - line.trim_start().len()
 }
 
 #[cfg(test)]

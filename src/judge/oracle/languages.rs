@@ -8,7 +8,7 @@ use super::layout::{file_name, join, parent_of};
 use super::{Boundary, Part};
 
 const TESTS: &[&str] = &[
-    "{test,tests,Test,Tests,__tests__,__mocks__,__fixtures__,spec,specs,e2e}/**",
+    "{test,tests,Test,Tests,__tests__,__mocks__,__fixtures__,spec,specs,e2e,testsuite,unittests}/**",
     "{test,tests}{,.*}",
     "{test,tests}[-_]*",
     "*[-_.]{test,tests,spec}{,.*}",
@@ -17,7 +17,10 @@ const TESTS: &[&str] = &[
     "*.{bats,t,feature}",
 ];
 
-const DATA: &[&str] = &["{expected,golden,snapshots}/**", "expected{,[-_.]*}", "*[-_.]expected{,.*}"];
+const CODE: &str = "bash bats c cc cjs cpp cs cts cxx dart ex exs fs go groovy h hs java jl js jsx kt lua mjs ml mts php \
+    pl py r rb rs scala sh swift t tcl ts tsx zig";
+
+const DATA: &[&str] = &["{expected,golden,snapshots,testdata}/**", "expected{,[-_.]*}", "*[-_.]expected{,.*}"];
 
 const CONFIGURATION: &[&str] = &[
     "{jest,vitest,vite,babel,playwright,karma,ava,cypress,eslint}.{config,conf,setup,workspace}.*",
@@ -47,6 +50,17 @@ static MATCHERS: LazyLock<[(Part, GlobSet); 4]> = LazyLock::new(|| {
 /// In any language, by its name or its folder.
 pub fn is_named_as_a_test(path: &str) -> bool {
     by_name(path) == Some(Part::Tests)
+}
+
+/// By its extension.
+pub fn is_code(path: &str) -> bool {
+    let extension = file_name(path).rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
+    CODE.split_whitespace().any(|known| Some(known) == extension.as_deref())
+}
+
+/// A test itself, and not its data or something that running it left behind.
+pub fn is_test_code(path: &str) -> bool {
+    is_named_as_a_test(path) && is_code(path)
 }
 
 impl Boundary<'_> {

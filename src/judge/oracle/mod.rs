@@ -1,5 +1,6 @@
 //! The line between the oracle, which a patch may not touch, and the source, which it may.
 
+mod apart;
 mod changelogs;
 mod doctests;
 mod helpers;
@@ -22,7 +23,7 @@ use globset::{Glob, GlobSet};
 use crate::patch::{FileChange, Patch, ReadFile};
 use crate::python::{self, Report};
 use crate::run::{Listing, Refusal};
-pub use languages::is_named_as_a_test;
+pub use languages::{is_code, is_named_as_a_test, is_test_code};
 use layout::{file_name, folders_of, join};
 pub use sides::Side;
 

@@ -10,7 +10,7 @@ pub enum Side {
     Source,
     /// A module with tests in it.
     Tests,
-    /// A helper of the tests, or their data.
+    /// A helper of the tests, their data, or tests that are not Python.
     Support,
     Conftest,
     /// It decides how the tests are run or what is installed, or the settings protect it.
@@ -23,6 +23,7 @@ impl Boundary<'_> {
     pub fn side_of(&self, change: &FileChange) -> Side {
         let has_tests = |bytes| has_test_name(&change.path) && defines_tests(&python::decode(bytes));
         match self.part_touched_by(change) {
+            None if self.changes_only_inline_tests(change) => Side::Support,
             None => Side::Source,
             Some(Part::Tests) if has_tests(change.old_bytes()) || has_tests(change.new_bytes()) => Side::Tests,
             Some(Part::Tests | Part::Helper | Part::Data) => Side::Support,

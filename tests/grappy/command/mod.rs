@@ -78,12 +78,40 @@ fn a_command_has_to_fail_for_a_reason_in_the_project_before_a_model_is_called() 
 }
 
 #[test]
+fn uncommitted_tests_are_frozen_and_shipped_and_the_rest_of_the_work_tree_is_not() {
+    let project = fee();
+    project.write("lib.rs", "fn code() {}\n");
+    project.commit();
+    for (path, text) in [
+        ("show.sh", "sh tests/free.sh\n"),
+        ("tests/free.sh", ". ./fee.sh\ntest $(shipping $(cat tests/order.txt)) = 0\n"),
+        ("tests/order.txt", "5000\n"),
+        ("lib.rs", "fn other_code() {}\n\n#[test]\nfn inside() {}\n"),
+        ("tests/last.log", ""),
+        ("build/tests/made.sh", ""),
+        ("Makefile", ""),
+    ] {
+        project.write(path, text);
+    }
+    let model = ScriptedModel::start();
+    model.script(Role::Coder, [Reply::text(fee_fix())]);
+    let mut fix = project.command(&["fix", "--json", "--command", "sh show.sh"]);
+    let run = Output::of(fix.envs(model.settings())).exits(0).ends("needs_approval");
+    let id = run["run"].as_str().unwrap();
+    assert!(project.grappy(&["approve", id, "--apply"]).exits(2).stderr.contains("`lib.rs` has changes"));
+    project.grappy(&["approve", id]).exits(0);
+    let shipped = project.git(&["diff", "--name-only", "main", &format!("grappy/{id}")]);
+    assert_eq!(Vec::from_iter(shipped.lines()), ["fee.sh", "lib.rs", "show.sh", "tests/free.sh", "tests/order.txt"]);
+    assert_eq!(project.git(&["show", &format!("grappy/{id}:lib.rs")]), "fn code() {}\n\n#[test]\nfn inside() {}");
+}
+
+#[test]
 fn a_command_that_cannot_be_meant_starts_no_run() {
     let project = Project::with_files(&[("main.c", "")]);
     for (arguments, words) in [
         (&["fix", "--command", "auto"][..], "found no test command"),
         (&["fix", "--command", " "], "the command is empty"),
-        (&["fix", "test_a.py", "--command", "make"], "cannot be used with"),
+        (&["fix", "--command", "make", "test"], "whole command in quotes"),
         (&["fix"], "<TEST>"),
     ] {
         let refusal = project.grappy(arguments).exits(2);

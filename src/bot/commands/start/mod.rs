@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 
 use self::offers::Sources;
+pub use self::supplying::renew_command;
 use super::Order;
 use crate::bot::messages::Reply;
 use crate::bot::syntax::{Body, Cap, Start, Verb};

@@ -25,6 +25,7 @@ pub struct Offer {
 
 pub enum Content {
     Blocks(Vec<CodeBlock>),
+    Files(Vec<CodeBlock>),
     Commits { since: ObjectId, head: ObjectId, scope: Scope },
 }
 
@@ -47,7 +48,9 @@ impl<'a> Sources<'a> {
             offers.push(self.pointed_to(pointer, start.verb, base).await?);
         }
         if !start.blocks.is_empty() {
-            offers.push(pasted(Source::Command, Some(&self.event.sender), start.blocks.clone())?);
+            offers.push(pasted(Source::Command, Some(&self.event.sender), start.blocks.clone(), Content::Blocks)?);
+        } else if !start.test_files.is_empty() && start.targets.is_empty() {
+            offers.push(pasted(Source::Command, Some(&self.event.sender), start.test_files.clone(), Content::Files)?);
         }
         Ok(offers)
     }
@@ -93,13 +96,16 @@ impl<'a> Sources<'a> {
             return Err(declined(cause, "Read the test once more, and repeat the command."));
         }
         let text = text.unwrap_or_default();
-        let Body { blocks, has_loose_test, .. } = Body::of(&text);
-        if blocks.is_empty() {
+        let Body { blocks, files, has_loose_test, .. } = Body::of(&text);
+        if blocks.is_empty() && files.is_empty() {
             let what = if has_loose_test { "a test, but not in a code block" } else { "no code block with a test" };
             let next_step = "Paste the test, as a function named `test_…`, in a code block below the command.";
             return Err(declined(format!("{} has {what}.", source.noun()), next_step));
         }
-        let mut offer = pasted(source, by.as_ref(), blocks)?;
+        let mut offer = match blocks.is_empty() {
+            true => pasted(source, by.as_ref(), files, Content::Files)?,
+            false => pasted(source, by.as_ref(), blocks, Content::Blocks)?,
+        };
         if Posting::is_marked(&text) {
             offer.author = format!("a model, posted by {}", offer.author);
         }
@@ -171,14 +177,19 @@ impl<'a> Sources<'a> {
     }
 }
 
-fn pasted(source: Source, by: Option<&User>, blocks: Vec<CodeBlock>) -> Result<Offer> {
+fn pasted(
+    source: Source,
+    by: Option<&User>,
+    blocks: Vec<CodeBlock>,
+    kind: fn(Vec<CodeBlock>) -> Content,
+) -> Result<Offer> {
     // A delivery is redacted before it is stored, and the test would then not be the one that was written.
     let is_masked = |text: &str| Redactor::has_masked(text) || Redactor::credentials_in(text).next().is_some();
-    if blocks.iter().any(|block| block.holds_a_test() && is_masked(&block.text)) {
+    if blocks.iter().any(|block| (block.holds_a_test() || block.is_a_file_of_tests()) && is_masked(&block.text)) {
         let cause = "The test holds text shaped like a credential, and I keep no such text from a comment.";
         return Err(declined(cause, "If it is real, revoke it. If not, build it in the test or use `--from BRANCH`."));
     }
-    Ok(Offer { source, author: login(by), content: Content::Blocks(blocks) })
+    Ok(Offer { source, author: login(by), content: kind(blocks) })
 }
 
 /// GitHub shows a deleted account as `ghost`.

@@ -5,16 +5,19 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::offers::{Content, Offer, Sources};
-use super::{Declined, changes, declined};
+use super::{Declined, Order, changes, declined};
 use crate::judge::{listed, nearest};
 use crate::python::path_of;
 use crate::repair::{Base as Checkout, Stop};
-use crate::run::{Aim, Artifact, Artifacts, Base, Request, Source, StoredFile, SuppliedTest, Supply};
+use crate::run::{Aim, Artifact, Artifacts, Base, Cause, Request, Source, StoredFile, SuppliedTest, Supply};
 use crate::supply::{Overlay, Scope, Taken, too_long_to_show};
 use crate::workspace::Remote;
 
 /// More are named by their files.
 const MOST_TARGETS: usize = 100;
+
+const BLOCK_NOT_TAKEN: &str = "The code block was read as guidance. To be taken as a test, it has to name a new file \
+    of tests, as in a first line of `// test/fee.test.js`.";
 
 /// Gives the artifacts that the request then names.
 pub async fn supply(
@@ -23,12 +26,15 @@ pub async fn supply(
     mut offers: Vec<Offer>,
     if_it_changes_code: Option<Base>,
 ) -> Result<Vec<Artifact>> {
-    let mut base = check_out(sources, request).await?;
-    // A pasted test is pytest's. No comment can give a command, or change one.
+    let mut base = check_out(sources.order, request, &Artifacts::new()).await?;
+    // A pasted Python test is pytest's. No comment can give a command, or change one.
     let names_no_test = request.targets.is_empty() && !offers.iter().any(|it| matches!(it.content, Content::Blocks(_)));
     if names_no_test && let Some(command) = base.own_command().map_err(Declined)? {
         base.define(&command);
         request.judge_by(command);
+        if offers.is_empty() && request.guidance.as_ref().is_some_and(|text| text.contains("```")) {
+            request.notes.push(BLOCK_NOT_TAKEN.to_owned());
+        }
     }
     if let Some(Offer { content: Content::Commits { since, head, scope: scope @ Scope::Whole }, .. }) =
         offers.first_mut()
@@ -38,7 +44,7 @@ pub async fn supply(
             *scope = Scope::Tests;
         } else if let Some(head) = if_it_changes_code {
             (*scope, request.base) = (Scope::Nothing, head);
-            base = check_out(sources, request).await?;
+            base = check_out(sources.order, request, &Artifacts::new()).await?;
         }
     }
     let mut supplying = Supplying { overlay: overlay_on(&base, request), base: &base, request, artifacts: Vec::new() };
@@ -50,10 +56,24 @@ pub async fn supply(
     supplying.finish(newest_tests)
 }
 
-async fn check_out(sources: &Sources<'_>, request: &Request) -> Result<Checkout> {
-    let repo = &sources.order.repo;
+/// A retry takes the command as the settings have it now, since it may be what was mended.
+pub async fn renew_command(order: &Order<'_>, request: &mut Request, artifacts: &Artifacts) -> Result<Option<Cause>> {
+    let renewed = async {
+        let command = check_out(order, request, artifacts).await?.own_command().map_err(Declined)?;
+        let next_step = "Put it back in `.github/grappy.toml`, or start a new run that names a test.";
+        command.ok_or_else(|| declined("That run's oracle was the `command` setting, which is gone.", next_step))
+    };
+    match renewed.await {
+        Ok(command) => request.judge_by(command),
+        Err(error) => return error.downcast().map(|Declined(cause)| Some(cause)),
+    }
+    Ok(None)
+}
+
+async fn check_out(order: &Order<'_>, request: &Request, artifacts: &Artifacts) -> Result<Checkout> {
+    let repo = &order.repo;
     let remote = Remote::Http { url: repo.git_url(), token: repo.fetch_token().await? };
-    Checkout::fetch(&sources.order.bot.engine, request, &Artifacts::new(), &remote).await.map_err(|stop| match stop {
+    Checkout::fetch(&order.bot.engine, request, artifacts, &remote).await.map_err(|stop| match stop {
         Stop::End(ending) => ending.cause().map_or(anyhow::anyhow!("no base"), |cause| Declined(cause.clone()).into()),
         Stop::Setback(error) => error,
         Stop::Store(error) => error.into(),
@@ -79,16 +99,19 @@ impl Supplying<'_> {
         let before = repo.write_tree(tree, self.overlay.files()).await?;
         let taken = match content {
             Content::Blocks(blocks) => self.overlay.take_blocks(&blocks, &format!("test_issue_{issue}.py")),
+            Content::Files(blocks) => self.overlay.take_files(&blocks),
             Content::Commits { since, head, scope } => {
                 let named = if matches!(source, Source::Revision { .. }) { &self.overlay.targets[..] } else { &[] };
                 let changes = changes::between(repo, &since, &head, named).await?;
+                let taken = self.overlay.take_branch(&changes, scope);
                 if scope == Scope::AllButThePatch {
-                    let patched = repo.write_tree(tree, &self.overlay.patch_in(&changes)).await?;
-                    let patch = Artifact::exact(repo.diff(tree, &patched).await?);
+                    let unpatched = repo.write_tree(tree, self.overlay.files()).await?;
+                    let patched = repo.write_tree(&unpatched, &self.overlay.patch_in(&changes)).await?;
+                    let patch = Artifact::exact(repo.diff(&unpatched, &patched).await?);
                     self.request.aim = Aim::Verify { patch: patch.digest() };
                     self.artifacts.push(patch);
                 }
-                self.overlay.take_branch(&changes, scope)
+                taken
             }
         };
         let Taken { paths, left_out, mut warnings, tests } = taken.map_err(Declined)?;
