@@ -43,6 +43,23 @@ static TARGET: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
+/// No patch may touch these files, so none could mend them.
+static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[
+        r"\S+:\d+: \*\*\* (?:missing (?:separator|'endif')|recipe commences before|unterminated )",
+        r"npm (?:error|ERR!) code EJSONPARSE",
+        r"error: (?:failed to (?:parse|load) (?:manifest|lock file)|.*\n *--> \S*Cargo\.toml:\d)",
+        r"go: errors parsing \S*go\.mod",
+    ])
+});
+
+/// The carriage return is taken for a program's name, or for the end of one.
+static LINE_ENDS: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[r"\S+: \d+: \S*\r: not found", r"\S+: line \d+: \$'\S*\\r': command not found", r"\S*env: \S+\\r[’']: "])
+});
+
+static DENIED: LazyLock<Regex> = LazyLock::new(|| any_line(&[r"\S+: (?:(?:line )?\d+: )?(\S+): Permission denied$"]));
+
 static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {
     any_line(&[
         r"error: (?:failed to (?:get `|download|load source for dependency)|no matching package)",
@@ -57,7 +74,10 @@ static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {
 
 pub enum Lack {
     Program(Option<String>),
+    Permission(String),
+    LineEnds,
     Target,
+    Definition,
     Dependency,
 }
 
@@ -66,11 +86,39 @@ pub fn find(exit_code: i32, output: &str) -> Option<Lack> {
         return Some(Lack::Program(Some(format!("cargo-{}", &found[1]))));
     }
     let program = PROGRAM.captures(output).map(|found| found.iter().skip(1).flatten().next());
+    let denied = DENIED.captures(output).filter(|_| program.is_some() || NOT_RUN.contains(&exit_code));
+    if let Some(found) = denied {
+        return Some(Lack::Permission(found[1].to_owned()));
+    }
     match program {
+        _ if LINE_ENDS.is_match(output) => Some(Lack::LineEnds),
         Some(name) => Some(Lack::Program(name.map(|name| name.as_str().to_owned()))),
         None if TARGET.is_match(output) => Some(Lack::Target),
+        None if DEFINITION.is_match(output) => Some(Lack::Definition),
         None if DEPENDENCY.is_match(output) => Some(Lack::Dependency),
         None => NOT_RUN.contains(&exit_code).then_some(Lack::Program(None)),
+    }
+}
+
+impl Lack {
+    pub fn next_step(&self, how_to_supply: &dyn Fn(Option<&str>) -> String) -> String {
+        let next_step = match self {
+            Self::Program(Some(name)) if name.starts_with("./") => {
+                "Commit it, or have the command build it. If it is a script, check its `#!` line and its line ends."
+            }
+            Self::Program(name) => return how_to_supply(name.as_deref()),
+            Self::Permission(_) => {
+                "Commit it after `git add --chmod=+x`, or give it to its interpreter in the command."
+            }
+            Self::LineEnds => "Commit it with LF line ends.",
+            Self::Target => "Correct the command, and commit the files that it needs.",
+            Self::Definition => "Correct that file and commit it. A patch may not touch it.",
+            Self::Dependency => {
+                "Tests run offline. Fetch dependencies beforehand in .github/grappy.toml, with `network = \"setup\"` \
+                 and a line such as `setup = [\"npm ci\"]` or `setup = [\"cargo test --no-run\"]`, and commit it."
+            }
+        };
+        next_step.to_owned()
     }
 }
 
@@ -79,6 +127,9 @@ impl fmt::Display for Lack {
         match self {
             Self::Program(Some(name)) => write!(f, "the program `{name}` was not found in the sandbox"),
             Self::Program(None) => f.write_str("a program was not found in the sandbox, or could not be run"),
+            Self::Permission(name) => write!(f, "`{name}` is not executable"),
+            Self::LineEnds => f.write_str("a script has Windows line ends"),
+            Self::Definition => f.write_str("its makefile or manifest does not parse"),
             Self::Target => f.write_str("it is mistyped, or names a target, script or file that is not there"),
             Self::Dependency => f.write_str("a dependency is missing from the sandbox"),
         }

@@ -11,7 +11,6 @@ use regex::Regex;
 use super::green::untampered;
 use crate::python::Report;
 use crate::run::{Cause, FailingTest, Outcome, Red, Refusal};
-use lacks::Lack;
 
 pub use results::compare_results;
 pub use warnings::command_warnings;
@@ -53,8 +52,8 @@ pub fn command_red(line: &str, runs: &[Exit], how_to_supply: &dyn Fn(Option<&str
                 return not_red(format!("`{line}` is flaky: it failed, and then passed on the same tree."), next_step);
             }
             _ if report.out_of_time => {
-                let next_step = "Raise the `suite-seconds` cap, or build dependencies in `setup`. If a hang is the bug, put \
-                                 `timeout` in the command.";
+                let next_step = "Raise the `suite-seconds` cap, or build dependencies in `setup`. If a hang is the \
+                                 bug, put `timeout` in the command.";
                 return not_red(format!("`{line}` ran out of time, which a slow build does too."), next_step);
             }
             (KILLED, _) => {
@@ -62,16 +61,7 @@ pub fn command_red(line: &str, runs: &[Exit], how_to_supply: &dyn Fn(Option<&str
                 return not_red(format!("`{line}` was killed, most likely for the memory that it took."), next_step);
             }
             (_, Some(lack)) => {
-                let next_step = match &lack {
-                    Lack::Program(name) => how_to_supply(name.as_deref()),
-                    Lack::Target => "Correct the command, and commit the files that it needs.".to_owned(),
-                    Lack::Dependency => {
-                        "Tests run offline. Fetch dependencies beforehand in .github/grappy.toml, with \
-                                         `network = \"setup\"` and a line such as `setup = [\"npm ci\"]` or \
-                                         `setup = [\"cargo fetch\"]`, and commit it."
-                            .to_owned()
-                    }
-                };
+                let next_step = lack.next_step(how_to_supply);
                 return not_red(format!("`{line}` failed, but not for a reason in the project: {lack}."), &next_step);
             }
             (_, None) => {}
@@ -141,6 +131,14 @@ mod tests {
             (101, "error: linker `cc` not found", "Some(\"cc\")"),
             (2, "make: *** No rule to make target 'test'.  Stop.", "Correct the command"),
             (2, "/bin/sh: 1: Syntax error: Unterminated quoted string", "Correct the command"),
+            (2, "Makefile:2: *** missing separator.  Stop.", "does not parse"),
+            (1, "npm error code EJSONPARSE", "does not parse"),
+            (101, "error: string values must be quoted\n --> Cargo.toml:2:6", "does not parse"),
+            (126, "/bin/sh: 1: ./ci.sh: Permission denied", "`./ci.sh` is not executable"),
+            (2, "make: ./ci.sh: Permission denied\nmake: *** [Makefile:2: test] Error 127", "is not executable"),
+            (2, "ci.sh: 2: \r: not found", "line ends"),
+            (127, "ci.sh: line 2: $'\\r': command not found", "line ends"),
+            (127, "/bin/sh: 1: ./ci.sh: not found", "Commit it"),
             (1, "npm error Missing script: \"test\"", "Correct the command"),
             (101, "error: could not find `Cargo.toml` in `/workspace`", "Correct the command"),
             (101, "error: failed to get `itoa` as a dependency of package `a`", "offline"),
@@ -162,6 +160,7 @@ mod tests {
             (1, "Error: user 7: not found"),
             (1, "Error: Cannot find module './rates'"),
             (101, "error[E0425]: cannot find function `median` in this scope"),
+            (1, "cat: rates.txt: Permission denied"),
             (139, "Segmentation fault"),
             (124, ""),
         ] {

@@ -17,8 +17,8 @@ const TESTS: &[&str] = &[
     "*.{bats,t,feature}",
 ];
 
-const CODE: &str = "bash bats c cc cjs cpp cs cts cxx dart ex exs fs go groovy h hs java jl js jsx kt lua mjs ml mts php \
-    pl py r rb rs scala sh swift t tcl ts tsx zig";
+const CODE: &str = "bash bats c cc cjs cpp cs cts cxx dart ex exs fs go groovy h hs java jl js jsx kt lua mjs ml mts \
+    php pl py r rb rs scala sh swift t tcl ts tsx zig";
 
 const DATA: &[&str] = &["{expected,golden,snapshots,testdata}/**", "expected{,[-_.]*}", "*[-_.]expected{,.*}"];
 

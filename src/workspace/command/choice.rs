@@ -55,9 +55,9 @@ impl CommandChoice {
         let picked = [dir, ""].into_iter().find_map(|dir| Some((dir, usual_command(tree, dir)?)));
         let Some((dir, (line, file))) = picked else {
             return Err(Cause::new(
-                "`auto` found no test command. It looks for a Makefile with a `test` or `check` target, a \
-                 pyproject.toml with tests, a package.json with a `test` script, a Cargo.toml or a go.mod, as they \
-                 are committed.",
+                "`auto` found no test command in this folder or at the root. It looks for a Makefile with a `test`, \
+                 `tests` or `check` target, a pyproject.toml with tests, a package.json with a `test` script, a \
+                 Cargo.toml or a go.mod, as they are committed.",
                 "Give the command itself, such as \"make test\".",
             ));
         };
@@ -67,14 +67,18 @@ impl CommandChoice {
 
 fn usual_command(tree: Tree, dir: &str) -> Option<(&'static str, String)> {
     let makefile = Makefile::path_in(tree, dir);
-    let rules = makefile.as_ref().and_then(|path| tree.text(path)).map(|text| Makefile::parse(&text).rules);
+    let rules = makefile.as_ref().map(|path| Makefile::read(tree, dir, path).rules);
     let with_target =
         |name: &str| makefile.clone().filter(|_| rules.as_ref().is_some_and(|all| all.contains_key(name)));
     let file = |name: &str| Some(join(dir, name)).filter(|path| tree.has(path));
     let has_python_tests = tree.below(dir).any(|path| path.ends_with(".py") && path.contains("test"));
-    let has_npm_tests = package_script(tree, dir, "test").is_some_and(|script| !script.contains(NO_NPM_TESTS));
+    // npm says best what is wrong with a file that does not parse.
+    let is_broken = |text: String| serde_json::from_str::<serde_json::Value>(&text).is_err();
+    let has_npm_tests = package_script(tree, dir, "test").is_some_and(|script| !script.contains(NO_NPM_TESTS))
+        || tree.text(&join(dir, "package.json")).is_some_and(is_broken);
     let candidates = [
         ("make test", with_target("test")),
+        ("make tests", with_target("tests")),
         ("make check", with_target("check")),
         ("python -m pytest", file("pyproject.toml").filter(|_| has_python_tests)),
         ("npm test", file("package.json").filter(|_| has_npm_tests)),
@@ -99,7 +103,9 @@ mod tests {
     fn auto_takes_the_first_file_that_really_has_tests() {
         let (go, cargo, python) = (("go.mod", ""), ("Cargo.toml", ""), ("pyproject.toml", ""));
         let unused = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
-        let cases: [(&[_], _); 7] = [
+        let cases: [(&[_], _); 9] = [
+            (&[("Makefile", "include a.mk"), ("a.mk", "include Makefile\ntests :\n\t./a")], Some("make tests")),
+            (&[("package.json", r#"{"scripts": {"test": "jest",}}"#)], Some("npm test")),
             (&[("Makefile", "\u{feff}lint test: build\r\n\tcargo test\r\n"), cargo], Some("make test")),
             (&[("GNUmakefile", "check:\n\t./check"), ("Makefile", "test:")], Some("make check")),
             (&[("Makefile", ".PHONY: test\ntest := 1\n"), python, ("tests/test_a.py", "")], Some("python -m pytest")),

@@ -136,8 +136,8 @@ impl Reader<'_> {
         let Some(dir) = resolve(dir, value_of("-C").unwrap_or(".")) else { return };
         let path = value_of("-f").map_or_else(|| Makefile::path_in(self.tree, &dir), |file| resolve(&dir, file));
         let Some(path) = path else { return };
-        let makefile = Makefile::parse(&self.tree.text(&path).unwrap_or_default());
-        self.found.files.extend(makefile.includes.iter().filter_map(|file| resolve(&dir, file)).chain([path.clone()]));
+        let makefile = Makefile::read(self.tree, &dir, &path);
+        self.found.files.extend(makefile.files.iter().cloned());
 
         let mut goals: Vec<&str> =
             arguments.iter().copied().filter(|word| makefile.rules.contains_key(*word)).collect();

@@ -1,14 +1,16 @@
 //! A makefile's plain rules and variables. Conditions, functions and patterns are not evaluated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::workspace::environment::{Tree, join};
+use crate::workspace::environment::{Tree, join, resolve};
 
 /// In the order in which make looks for them.
 const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+
+const MOST_FILES: usize = 200;
 
 /// How often variables are put in for their names, and how long a line may grow by it.
 const EXPANSIONS: usize = 4;
@@ -25,7 +27,8 @@ static REFERENCE: LazyLock<Regex> =
 pub struct Makefile {
     pub rules: BTreeMap<String, Rule>,
     pub default_goal: Option<String>,
-    pub includes: Vec<String>,
+    /// Itself and what it includes, even if that does not exist.
+    pub files: BTreeSet<String>,
     variables: BTreeMap<String, String>,
 }
 
@@ -40,22 +43,34 @@ impl Makefile {
         NAMES.iter().map(|name| join(dir, name)).find(|path| tree.has(path))
     }
 
-    pub fn parse(text: &str) -> Self {
+    /// With the files that it includes, which count from `dir`.
+    pub fn read(tree: Tree, dir: &str, path: &str) -> Self {
         let mut makefile = Self { variables: [("MAKE".to_owned(), "make".to_owned())].into(), ..Self::default() };
+        makefile.parse(tree, dir, path);
+        makefile
+    }
+
+    fn parse(&mut self, tree: Tree, dir: &str, path: &str) {
+        if self.files.len() >= MOST_FILES || !self.files.insert(path.to_owned()) {
+            return;
+        }
+        let text = tree.text(path).unwrap_or_default();
         let mut targets = Vec::new();
         for line in text.replace("\\\n", " ").lines() {
             if let Some(step) = line.strip_prefix('\t') {
-                makefile.add(&targets, &[], Some(step));
+                self.add(&targets, &[], Some(step));
             } else if let Some(found) = VARIABLE.captures(line) {
-                makefile.variables.insert(found[1].to_owned(), found[2].to_owned());
+                self.variables.insert(found[1].to_owned(), found[2].to_owned());
             } else if let Some(files) = line.trim_start_matches('-').strip_prefix("include ") {
-                makefile.includes.extend(makefile.words(files));
+                self.words(files)
+                    .iter()
+                    .filter_map(|file| resolve(dir, file))
+                    .for_each(|it| self.parse(tree, dir, &it));
             } else if let Some(found) = RULE.captures(line) {
-                targets = makefile.words(&found[1]);
-                makefile.add(&targets, &makefile.words(&found[2]), found.get(3).map(|step| step.as_str()));
+                targets = self.words(&found[1]);
+                self.add(&targets, &self.words(&found[2]), found.get(3).map(|step| step.as_str()));
             }
         }
-        makefile
     }
 
     /// A line of a recipe, as the shell would get it.

@@ -121,15 +121,23 @@ impl Tools {
 
     /// How a program that the sandbox lacks can get there.
     pub fn how_to_supply(&self, program: Option<&str>) -> String {
-        let by_setup = "If it is a dependency of the project, install it with the `setup` and `network` settings.";
+        let by_setup = match self.facts.toolchains.iter().any(|toolchain| toolchain.starts_with("node ")) {
+            true => {
+                "If package.json names it, commit `setup = [\"npm ci\"]` and `network = \"setup\"` in \
+                 .github/grappy.toml."
+            }
+            false => "If it is a dependency of the project, install it with the `setup` and `network` settings.",
+        };
         match program.and_then(|program| self.toolchains.folder_for(program)) {
             _ if !self.sandbox.shares_host_system() => {
-                format!("Name an image that has it in the `image` setting. {by_setup}")
+                format!("{by_setup} Otherwise name an image that has it in the `image` setting.")
             }
             Some(folder) => {
                 format!("Set `GRAPPY_TOOLCHAINS={}` to lend it to the sandbox, read-only.", folder.display())
             }
-            None => format!("Check its name, or install it and name its folder in `GRAPPY_TOOLCHAINS`. {by_setup}"),
+            None => format!(
+                "{by_setup} Otherwise check its name, or install it and name its folder in `GRAPPY_TOOLCHAINS`."
+            ),
         }
     }
 
