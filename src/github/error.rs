@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 /// Each reads as a sentence, and holds no secret.
@@ -39,12 +40,23 @@ impl Error {
             Self::Unavailable { call, why: status.to_string() }
         }
     }
+
+    /// GitHub's message does not say which permission is lacking. A header does, which other refusals have too.
+    pub(super) fn with_lack(mut self, headers: &HeaderMap) -> Self {
+        if let Self::Refused { message, .. } = &mut self
+            && message.starts_with("Resource not accessible")
+            && let Some(accepted) = headers.get("x-accepted-github-permissions").and_then(|it| it.to_str().ok())
+        {
+            *message = format!("{message}; it takes the permissions {accepted}");
+        }
+        self
+    }
 }
 
-/// Turns "not found" into `None`.
+/// Turns "not found", and the "gone" of a deleted issue, into `None`.
 pub(super) fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
-        Err(error) if error.has_status(StatusCode::NOT_FOUND) => Ok(None),
+        Err(error) if error.has_status(StatusCode::NOT_FOUND) || error.has_status(StatusCode::GONE) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -65,5 +77,16 @@ mod tests {
         let body = r#"{"message": "Validation Failed", "errors": [{"message": "No commits between a and b."}]}"#;
         assert_eq!(message_in(body), "Validation Failed; No commits between a and b");
         assert_eq!(message_in("<html>"), "no reason given");
+    }
+
+    #[test]
+    fn a_permission_is_named_only_when_it_is_what_lacks() {
+        let headers = [("x-accepted-github-permissions".parse().unwrap(), "checks=write".parse().unwrap())];
+        let names_it = |message: &str| {
+            let body = serde_json::json!({ "message": message }).to_string();
+            let error = Error::from_answer("POST /check-runs".into(), StatusCode::FORBIDDEN, &body);
+            error.with_lack(&HeaderMap::from_iter(headers.clone())).to_string().contains("checks=write")
+        };
+        assert!(names_it("Resource not accessible by integration") && !names_it("Repository was archived"));
     }
 }

@@ -1,7 +1,7 @@
 //! GitHub, as an App sees it: the webhooks that it sends and the few calls that Grappy makes.
 //!
-//! octocrab signs and carries the requests. The types are our own and name only the fields that Grappy
-//! reads, so that GitHub can add or drop any other. Nothing here repeats a write that may have taken effect.
+//! The types are our own and name only the fields that Grappy reads, so that GitHub can add or drop any other.
+//! Nothing here repeats a write that may have taken effect.
 
 mod archive;
 mod checks;

@@ -1,10 +1,10 @@
 //! Reading the comments that no webhook brought.
 
 use jiff::Timestamp;
-use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::error::found;
 use super::installations::Listed;
 use super::tokens::Need;
 use super::transport::Call;
@@ -57,12 +57,7 @@ impl Watched<'_> {
     /// As it is now. `None` if it has been deleted.
     pub async fn issue_of(&self, comment: &PolledComment) -> Result<Option<PolledIssue>, Error> {
         let call = Call::get(self.repo.url(["issues", comment.issue_url.rsplit('/').next().unwrap_or_default()]));
-        let json = match self.repo.send::<Value>(&call).await {
-            Err(error) if error.has_status(StatusCode::NOT_FOUND) || error.has_status(StatusCode::GONE) => {
-                return Ok(None);
-            }
-            json => json?,
-        };
+        let Some(json) = found(self.repo.send::<Value>(&call).await)? else { return Ok(None) };
         let issue = PolledIssue::deserialize(&json).map_err(|error| call.unavailable(error))?;
         Ok(Some(PolledIssue { json, ..issue }))
     }

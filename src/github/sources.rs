@@ -1,7 +1,6 @@
 //! The pull requests, issues and comments that a command can take a test from.
 
 use jiff::Timestamp;
-use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -69,10 +68,7 @@ impl Repository<'_> {
     }
 
     pub async fn description_of(&self, issue: u64) -> Result<Option<Writing>, Error> {
-        match self.send(&Call::get(self.url(["issues", &issue.to_string()]))).await {
-            Err(error) if error.has_status(StatusCode::GONE) => Ok(None),
-            answer => found(answer),
-        }
+        found(self.send(&Call::get(self.url(["issues", &issue.to_string()]))).await)
     }
 
     pub async fn comment(&self, issue: u64, id: u64) -> Result<Option<Writing>, Error> {

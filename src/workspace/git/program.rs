@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, bail};
 use tokio::io::AsyncWriteExt as _;
 
 /// What git needs of the operator's environment to start and to reach a server.
-const KEPT_VARIABLES: [&str; 11] = [
+const KEPT_VARIABLES: [&str; 12] = [
     "PATH",
     "GIT_SSL_CAINFO",
     "GIT_SSL_CAPATH",
@@ -19,6 +19,7 @@ const KEPT_VARIABLES: [&str; 11] = [
     "https_proxy",
     "http_proxy",
     "ALL_PROXY",
+    "all_proxy",
     "NO_PROXY",
     "no_proxy",
 ];

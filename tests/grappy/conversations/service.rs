@@ -114,3 +114,19 @@ fn a_key_that_was_saved_on_windows_works() {
     std::fs::write(world.path("app.pem"), format!("\u{feff}{}", key.trim_end().replace('\n', "\r\n"))).unwrap();
     assert!(world.open_issue("Help", "").ask(MAINTAINER, "/grappy help").contains("/grappy fix"));
 }
+
+/// The stand-in serves a request for any host, and so is its own proxy. Nothing listens at the API's address.
+#[test]
+fn github_is_reached_through_the_operators_proxy_unless_it_is_exempt() {
+    let (mut world, unanswered) = (shop(), tokio::net::TcpSocket::new_v4().unwrap());
+    unanswered.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (nowhere, github) = (format!("http://{}", unanswered.local_addr().unwrap()), world.github.web_url().to_owned());
+    for (api, proxy, exempt) in [(&nowhere, &github, ""), (&github, &nowhere, "127.0.0.1")] {
+        world.settings = vec![
+            ("GRAPPY_GITHUB_API_URL", format!("{api}/api/v3")),
+            ("HTTP_PROXY", proxy.clone()),
+            ("NO_PROXY", exempt.to_owned()),
+        ];
+        assert!(world.open_issue("Help", "").ask(MAINTAINER, "/grappy help").contains("/grappy fix"));
+    }
+}
