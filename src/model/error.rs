@@ -15,6 +15,7 @@ pub struct ModelError {
     pub(super) fault: Fault,
     /// What the endpoint, the program or the system said.
     pub(super) detail: String,
+    pub(super) status: Option<u16>,
     pub(super) retry_after: Option<Duration>,
 }
 
@@ -55,7 +56,7 @@ const TELLTALES: [(Fault, &str); 6] = [
          |maximum (prompt|model) length|input token count.{0,40}exceeds|reduce the length of the messages",
     ),
     (Fault::Key, "api key not valid"),
-    (Fault::Filtered, "content_filter\"|ResponsibleAIPolicyViolation"),
+    (Fault::Filtered, "content_filter\"|ResponsibleAIPolicyViolation|requires moderation|flagged_input"),
     (Fault::LimitTooHigh, "max_(completion_)?tokens.{0,80}(too large|maximum|at most|less than|between|range|exceed)"),
     (Fault::LimitMisnamed, "max_tokens"),
 ];
@@ -72,6 +73,7 @@ impl Fault {
             (402, _) | (_, Some(Self::Billing)) => Self::Billing,
             (401, _) => Self::Key,
             (413, _) | (_, Some(Self::Overflow)) => Self::Overflow,
+            (403, Some(Self::Filtered)) => Self::Filtered,
             (403, _) => Self::Key,
             (300..=399 | 404 | 405, _) => Self::Address,
             (429, _) => Self::RateLimit,
@@ -81,7 +83,7 @@ impl Fault {
     }
 
     pub(super) fn because(self, detail: impl Into<String>) -> ModelError {
-        ModelError { fault: self, detail: detail.into(), retry_after: None }
+        ModelError { fault: self, detail: detail.into(), status: None, retry_after: None }
     }
 }
 
@@ -101,8 +103,20 @@ impl ModelError {
     }
 
     pub(super) fn explain(&self, name: &str, seat: Seat) -> Cause {
+        let (what, next_step) = self.diagnosis(seat);
+        Cause::new(format!("The model {name} {what} ({}).", self.detail), next_step)
+    }
+
+    /// Without the endpoint's words, which can name the operator's account, balance or hosts.
+    pub(super) fn explain_in_public(&self, name: &str, seat: Seat) -> Cause {
+        let (what, next_step) = self.diagnosis(seat);
+        let status = self.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
+        Cause::new(format!("The model {name} {what}{status}."), format!("{next_step} The server's log says more."))
+    }
+
+    fn diagnosis(&self, seat: Seat) -> (&'static str, String) {
         let model = seat.variable();
-        let (what, next_step) = match self.fault {
+        match self.fault {
             Fault::Unreachable => ("cannot be reached", format!("Check {model}_URL and the server.")),
             Fault::Unstarted => ("could not be started", "Check that its program runs on this machine.".into()),
             Fault::Billing => ("has no credit or quota left", "Add credit, or raise the spending limit.".into()),
@@ -128,8 +142,7 @@ impl ModelError {
             Fault::Interrupted => ("broke off before its reply was whole", "Try again later.".into()),
             Fault::TimedOut => ("did not answer in time", "If it is slow, raise GRAPPY_CALL_SECONDS.".into()),
             Fault::Unreadable => ("answered with no completion", format!("Check {model} and {model}_URL.")),
-        };
-        Cause::new(format!("The model {name} {what} ({}).", self.detail), next_step)
+        }
     }
 }
 

@@ -108,6 +108,10 @@ impl Model {
         error.explain(&self.name, self.seat)
     }
 
+    pub fn explain_in_public(&self, error: &ModelError) -> Cause {
+        error.explain_in_public(&self.name, self.seat)
+    }
+
     fn input_tokens(&self, prompt: &Prompt) -> u64 {
         prompt.estimated_tokens() + self.wire.own_tokens()
     }

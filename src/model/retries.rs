@@ -41,8 +41,12 @@ pub(super) fn wait_after(error: &ModelError, planned: Duration) -> Option<Durati
     }
 }
 
+/// An endpoint that forbids a retry asks for an endless wait.
 pub(super) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
+    if header("x-should-retry") == Some("false") {
+        return Some(Duration::MAX);
+    }
     let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
     let until = |text: &str| {
         let date = DateTimeParser::new().parse_timestamp(text).ok()?;

@@ -123,7 +123,12 @@ impl Answer<'_> {
             false => Some(self.status.as_u16()),
         };
         let detail = format!("HTTP {}: {}", status.unwrap_or(self.status.as_u16()), self.message(error));
-        ModelError { fault: Fault::of(status.unwrap_or(500), &self.body), detail, retry_after: self.retry_after }
+        ModelError {
+            fault: Fault::of(status.unwrap_or(500), &self.body),
+            detail,
+            status,
+            retry_after: self.retry_after,
+        }
     }
 
     /// The model failed with part of its reply written.
@@ -140,7 +145,7 @@ impl Answer<'_> {
     }
 }
 
-/// Without the URL: it may hold credentials or name a private host, and causes are posted on GitHub.
+/// Without the URL: it may hold credentials or name a private host, and causes are kept in proofs.
 fn root_cause(error: reqwest::Error) -> String {
     anyhow::Error::new(error.without_url()).root_cause().to_string()
 }

@@ -5,7 +5,7 @@ use anyhow::{Context as _, anyhow};
 use super::Engine;
 use super::findings::Stop;
 use crate::model::{Choice, Completion, Models, Prompt};
-use crate::run::{Actor, Artifact, CallIntent, CallReply, Event, Finish, Role};
+use crate::run::{Actor, Artifact, CallIntent, CallReply, Event, Finish, Origin, Role};
 use crate::store::{Journal, Store, StoreError};
 
 pub struct Answer {
@@ -69,7 +69,12 @@ async fn call(
             Ok(journal.append(&Actor::Grappy, vec![Event::ModelCallFinished(reply)], vec![text]).await?)
         }
         Err(error) => {
-            let (cause, remedy) = (choice.model.explain(&error), choice.remedy(&error, reserved));
+            let (mut cause, remedy) = (choice.model.explain(&error), choice.remedy(&error, reserved));
+            // Whoever can read the repository can read this run's log.
+            if matches!(journal.run().request.origin, Origin::GitHub(_)) {
+                tracing::warn!(error = cause.cause, "a model call failed");
+                cause = choice.model.explain_in_public(&error);
+            }
             let failed = Event::ModelCallFailed { cause: cause.cause.clone(), charged: error.charged(), remedy };
             journal.append(&Actor::Grappy, vec![failed], Vec::new()).await?;
             match remedy {

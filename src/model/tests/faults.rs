@@ -56,6 +56,9 @@ async fn waiting_is_bounded_and_the_endpoints_word_is_kept() {
         assert!(error.is_permanent() && !error.charged() && requests == expected_requests, "{error:?}");
         assert_eq!(said(&error).contains("rate limit"), status == 429);
     }
+    let (error, requests) =
+        failure("openai", || ([("x-should-retry", "false")], later(503, "0")).into_response()).await;
+    assert!(error.is_permanent() && requests == 1, "{error:?}");
     let (error, _) = failure("anthropic", || later(429, "0.002")).await;
     assert_eq!(wait_after(&error, Duration::from_secs(5)), Some(Duration::from_millis(2)));
 }
@@ -81,6 +84,8 @@ async fn lasting_faults_are_named_and_not_retried() {
         ("openai", 200, json!({ "code": 402, "message": "Insufficient credits" }), "no credit"),
         ("openai", 401, json!({ "message": format!("Wrong key:\n{KEY}") }), "Wrong key: [redacted]"),
         ("openai", 404, json!("model not found"), "GRAPPY_CODER_MODEL_URL"),
+        ("openai", 403, json!({ "code": 403, "metadata": { "flagged_input": "kill(pid)" } }), "content filter"),
+        ("openai", 403, json!({ "message": "Not in your region." }), "denied access"),
         ("azure", 400, json!({ "code": "content_filter", "message": "Filtered." }), "content filter"),
         ("anthropic", 429, json!({ "details": { "error_code": "enforced_spend_limit_reached" } }), "no credit"),
         ("anthropic", 400, json!({ "message": "Your credit balance is too low to access the API." }), "no credit"),
@@ -143,6 +148,6 @@ async fn an_endpoint_that_is_down_costs_nothing() {
     let model = model(seat("openai:any", &format!("http://user:hunter2@{address}/v1")));
     let error = model.complete(&prompt()).await.unwrap_err();
     assert!(said(&error).contains("cannot be reached (Connection refused"), "{error:?}");
-    assert!(!said(&error).contains(&address.to_string()), "a cause may be posted in public: {error:?}");
+    assert!(!said(&error).contains(&address.to_string()), "a cause is kept in proofs: {error:?}");
     assert!(!error.charged() && !error.is_permanent());
 }
