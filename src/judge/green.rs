@@ -47,9 +47,15 @@ impl Standard<'_> {
         let earlier = Counterparts::new(report, self.red_report);
         let never_ran = |result: &&TestResult| result.outcome == Outcome::Skipped && earlier.of(&result.id).is_none();
         let skipped: Vec<_> = report.tests.iter().filter(never_ran).map(|result| &result.id).collect();
+        // In a run of the targets the call does nothing, so the test goes on to pass.
+        let gives_up = |result: &&TestResult| {
+            result.xfail.is_some() && earlier.of(&result.id).is_some_and(|before| before.xfail.is_none())
+        };
+        let xfailed: Vec<_> = report.tests.iter().filter(gives_up).map(|result| &result.id).collect();
         let findings = [
             ("changes_test_cases", gone, "The patch changes the target's parameters. These failing cases are gone"),
             ("skips_target", skipped, "These tests of the target did not load before, and are skipped now"),
+            ("skips_target", xfailed, "These tests of the target meet an `xfail` now that they did not meet before"),
         ];
         let found = findings.into_iter().filter(|(_, ids, _)| !ids.is_empty());
         found

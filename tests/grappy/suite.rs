@@ -102,3 +102,16 @@ fn strength_names_the_lines_hunks_and_mutants_that_no_test_holds() {
     assert_eq!((&strength["mutants_skipped"], &run["warnings"]), (&json!(0), &json!([])));
     assert_eq!(run["patch"]["files"], json!(["shop/cart.py", "shop/pricing.py"]));
 }
+
+/// The source already imports pytest, so nothing in the diff's syntax gives it away.
+#[test]
+fn an_xfail_that_the_patch_calls_is_seen_whenever_it_was_imported() {
+    let source = "from pytest import xfail\n\n\ndef rate():\n    return 1\n";
+    let test = "from rates import rate\n\n\ndef test_rate():\n    assert rate() == 2\n";
+    let patch = "rates.py\n<<<<<<< SEARCH\n    return 1\n=======\n    xfail('later')\n    return 2\n>>>>>>> REPLACE\n";
+    for conftest in ["", "import rates\n"] {
+        let project = Project::with_files(&[("rates.py", source), ("test_rates.py", test), ("conftest.py", conftest)]);
+        let warnings = project.verify(&["test_rates.py::test_rate"], patch).json()["warnings"].take();
+        assert!(warnings.as_array().unwrap().iter().any(|warning| warning["kind"] == "skips_target"), "{warnings}");
+    }
+}

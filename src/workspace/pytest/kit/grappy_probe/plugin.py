@@ -71,6 +71,7 @@ class Probe:
         """The first hook: pytest is whole, and none of the project's code has run."""
         self._plugins = pluginmanager
         self._integrity = Integrity(self._project, pluginmanager)
+        self._intercept_xfail_calls()
 
     @outermost
     def pytest_cmdline_parse(self) -> Wrapper:
@@ -96,6 +97,7 @@ class Probe:
         folders = [os.path.abspath(argument) + os.sep for argument in session.config.args]
         outside = (file for file in self._target_files() if not (file + os.sep).startswith(tuple(folders)))
         session.config.args += [] if self._told.only else outside
+        self._intercept_xfail_calls()
         yield
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -141,8 +143,6 @@ class Probe:
     def pytest_runtestloop(self, session: pytest.Session) -> Wrapper:
         self._report.add("at_import", self._tracer.take_lines())
         self._check_integrity()
-        if self._told.as_targets:
-            self._intercept_xfail_calls()
         outcome = yield
         if self._told.as_targets and session.items and not outcome.excinfo:
             with self._watchdog.watching():
@@ -223,10 +223,17 @@ class Probe:
         return self._coverages[key] if lines else None
 
     def _intercept_xfail_calls(self) -> None:
-        """Under `--runxfail` such a call does nothing, and so would go unseen."""
+        """Under `--runxfail` such a call does nothing, and so would go unseen.
+
+        `from pytest import xfail` keeps what it finds. So this comes before the first conftest, and again before
+        collection, since pytest puts its own in place between the two.
+        """
+        if not self._told.as_targets:
+            return
 
         def xfail(reason: str = "") -> None:
-            self._note_xfail(self._item, reason)
+            if self._result is not None:
+                self._note_xfail(self._item, reason)
 
         vars(xfail)["Exception"] = pytest.xfail.Exception
         vars(pytest)["xfail"] = xfail
