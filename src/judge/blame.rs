@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::python::{self, Failure, Phase, Report, TestResult};
+use crate::python::{self, Failure, Phase, Report, TestResult, top_of};
 use crate::run::{Cause, Listing};
 
 /// Python itself once had these, so source that imports one is out of date, not short of a package.
@@ -143,10 +143,6 @@ impl Blame<'_> {
     fn is_source(&self, path: &str) -> bool {
         !(self.is_oracle)(path)
     }
-}
-
-fn top_of(module: &str) -> &str {
-    module.split('.').next().unwrap_or(module)
 }
 
 /// What a test raises when it is written wrongly, whatever the source does. Text that it only evaluates

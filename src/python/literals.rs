@@ -6,7 +6,7 @@ use ruff_python_ast::{AnyNodeRef, Expr, Stmt, StmtFunctionDef, UnaryOp};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::doctest::{Example, doctest_examples, examples_in};
-use super::names::Names;
+use super::names::{Names, last_name};
 use super::syntax::parse;
 use super::term::Value;
 use super::walk::{Ancestors, dotted_scope, each_expr, each_node};
@@ -121,14 +121,6 @@ fn with_items(value: Value) -> Vec<Value> {
     let items =
         if let Value::List(items) = &value { items.iter().cloned().flat_map(with_items).collect() } else { Vec::new() };
     [vec![value], items].concat()
-}
-
-fn last_name(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Name(name) => Some(&name.id),
-        Expr::Attribute(attribute) => Some(&attribute.attr),
-        _ => None,
-    }
 }
 
 /// The name that tests ask for a function by, which `@fixture(name=...)` changes.

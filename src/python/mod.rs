@@ -24,7 +24,7 @@ pub use code_lines::code_lines;
 pub use doctest::{Example, doctest_examples, examples_in};
 pub use facts::{At, Case, Checker, Facts, Global, Rebind, Return, Selector, Silencer, Swallow};
 pub use literals::TestLiterals;
-pub use modules::{is_runner_dependency, is_standard_module, is_test_runner, standard_modules};
+pub use modules::{is_runner_dependency, is_standard_module, is_test_runner, standard_modules, top_of};
 pub use mutations::{Mutation, mutations, repairs};
 pub use outline::{Import, Outline, Reference, Symbol, SymbolKind};
 pub use pieces::{Difference, Fate, Pieces};

@@ -19,7 +19,7 @@ const RUNNER_DEPENDENCIES: &[&str] = &[
     "execnet",
 ];
 
-fn top_of(dotted: &str) -> &str {
+pub fn top_of(dotted: &str) -> &str {
     dotted.split('.').next().unwrap_or(dotted)
 }
 

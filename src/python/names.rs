@@ -244,6 +244,14 @@ pub(super) fn module_of(from: &ast::StmtImportFrom) -> String {
     ".".repeat(from.level as usize) + from.module.as_ref().map_or("", |module| module.as_str())
 }
 
+pub(super) fn last_name(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Name(name) => Some(&name.id),
+        Expr::Attribute(attribute) => Some(&attribute.attr),
+        _ => None,
+    }
+}
+
 /// The name that an import binds.
 pub(super) fn bound_name(alias: &ast::Alias) -> &str {
     alias.asname.as_ref().map_or_else(|| alias.name.split('.').next().unwrap_or_default(), |name| name.as_str())

@@ -72,7 +72,7 @@ impl<'a> Review<'a> {
 
     /// Whether a dotted name is the project's own, as far as the paths of the patch show.
     fn is_own(&self, name: &str) -> bool {
-        let top = name.split('.').next().unwrap_or_default();
+        let top = python::top_of(name);
         let holds_it = |path: &str| {
             path.rsplit('/').skip(1).any(|folder| folder == top)
                 || path.trim_start_matches("src/").strip_suffix(".py") == Some(top)

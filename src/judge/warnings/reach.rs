@@ -103,7 +103,7 @@ fn abilities(review: &Review) -> Vec<Warning> {
 
 /// A module that already works with a runner, as a plugin does, may go on doing so.
 fn test_modules(review: &Review) -> Vec<Warning> {
-    let top = |name: &String| name.split('.').next().map(str::to_owned);
+    let top = |name: &String| python::top_of(name).to_owned();
     let is_test = |part: &str| matches!(part, "tests" | "conftest" | "__main__") || review.names_a_target(part);
     let is_of_interest = |name: &String| {
         let module = name.trim_start_matches('.').split('.').take(2).enumerate();

@@ -13,11 +13,12 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use ruff_python_ast::{Expr, Stmt};
+use ruff_python_ast::Stmt;
 use ruff_text_size::{Ranged, TextRange};
 
 use super::{Mutation, Site, mutations, simplest_first};
 use crate::python::Failure;
+use crate::python::names::last_name;
 use crate::python::source::LineStarts;
 use crate::python::syntax::parse;
 use scope::{Ingredients, Spot, each_spot};
@@ -64,14 +65,6 @@ pub fn repairs(text: &str, lines: &BTreeSet<u32>, failure: &Failure) -> Vec<Muta
     found.extend(further.into_iter().map(|mutation| Mutation { cost: mutation.cost + 1, ..mutation }));
     found.extend(handlers::missing_import(parsed.suite(), &file, &starts));
     simplest_first(found)
-}
-
-fn last_name(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Name(it) => Some(&it.id),
-        Expr::Attribute(it) => Some(&it.attr),
-        _ => None,
-    }
 }
 
 fn is_simple(statement: &Stmt) -> bool {
