@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Bot;
 use crate::run::{Actor, Cause, Ending, Event, RunId, Status};
 use crate::store::{Job, Journal, Store, StoreError};
 
@@ -16,14 +15,14 @@ const HOLD_PUBLISHING: Duration = Duration::from_secs(30);
 /// False when it is too late: the run has ended, or is being published at this moment.
 ///
 /// Nothing is spent afterwards, since a model call is logged before it is made and an ended log takes no event.
-pub async fn cancel(bot: &Bot, mut journal: Journal, by: &Actor, cause: Cause) -> Result<bool> {
+pub async fn cancel(store: &Store, mut journal: Journal, by: &Actor, cause: Cause) -> Result<bool> {
     loop {
         match journal.run().status {
             status if status.is_final() => return Ok(false),
-            Status::Approved => return cancel_approved(bot, &journal.run().id, by, cause).await,
+            Status::Approved => return cancel_approved(store, &journal.run().id, by, cause).await,
             _ => match journal.append(by, ending(cause.clone()), Vec::new()).await {
                 // The worker got an event in first.
-                Err(StoreError::Conflict) => journal = bot.store.journal(&journal.run().id).await?,
+                Err(StoreError::Conflict) => journal = store.journal(&journal.run().id).await?,
                 appended => return Ok(appended.map(|()| true)?),
             },
         }
@@ -31,11 +30,11 @@ pub async fn cancel(bot: &Bot, mut journal: Journal, by: &Actor, cause: Cause) -
 }
 
 /// Holds the job that publishes, so that no pull request can open for a run that is cancelled.
-async fn cancel_approved(bot: &Bot, run: &RunId, by: &Actor, mut cause: Cause) -> Result<bool> {
-    let Some(lease) = bot.store.seize(&Job::Publish { run: run.clone() }, HOLD_PUBLISHING).await? else {
+async fn cancel_approved(store: &Store, run: &RunId, by: &Actor, mut cause: Cause) -> Result<bool> {
+    let Some(lease) = store.seize(&Job::Publish { run: run.clone() }, HOLD_PUBLISHING).await? else {
         return Ok(false);
     };
-    let mut journal = bot.store.journal(run).await?.fenced_by(lease.clone());
+    let mut journal = store.journal(run).await?.fenced_by(lease.clone());
     let is_in_time = journal.run().status == Status::Approved;
     if is_in_time {
         let place = match journal.run().is_triage() {
@@ -44,8 +43,9 @@ async fn cancel_approved(bot: &Bot, run: &RunId, by: &Actor, mut cause: Cause) -
         };
         cause.cause += &format!(" Anything that publishing had put on {place} stays there.");
         journal.append(by, ending(cause), Vec::new()).await?;
+        store.forget_lent_token(run).await?;
     }
-    bot.store.finish(&lease).await?;
+    store.finish(&lease).await?;
     Ok(is_in_time)
 }
 

@@ -43,7 +43,7 @@ async fn follow_issue(bot: &Bot, journal: Journal) -> Result<()> {
         format!("The {} was closed.", if closing.is_of_pull { "pull request" } else { "issue" }),
         "If the run is still wanted, reopen that and comment `/grappy retry`.",
     );
-    cancelling::cancel(bot, journal, &closing.by.unwrap_or(Actor::Grappy), cause).await.map(drop)
+    cancelling::cancel(&bot.store, journal, &closing.by.unwrap_or(Actor::Grappy), cause).await.map(drop)
 }
 
 async fn follow_pull(bot: &Bot, mut journal: Journal) -> Result<()> {

@@ -20,7 +20,10 @@ mod worker;
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
+pub use cancelling::unless_cancelled;
+pub use commands::form::{Choice, Desk, Refused, Verdict};
 pub use polling::Poller;
+pub use syntax::{Fields, Mistakes, Wish, free_text};
 pub use triaging::{post, triage_request};
 pub use worker::{Until, work};
 
@@ -41,18 +44,22 @@ pub struct Bot {
 }
 
 impl Bot {
-    /// A repository by its present name, for it may have been renamed or moved since `known`.
     async fn repository(&self, known: Address) -> Result<Repository<'_>> {
-        let present = self.store.installed_repo(known.repo_id).await?;
-        let present =
-            present.map(|repo| Address { installation_id: repo.installation_id, repo_id: repo.id, name: repo.name });
-        Ok(self.github.repository(present.unwrap_or(known)))
+        present(&self.store, &self.github, known).await
     }
 
     async fn repository_of(&self, run: &Run) -> Result<Repository<'_>> {
         let Thread { installation_id, repo_id, repo, .. } = thread_of(run)?.clone();
         self.repository(Address { installation_id, repo_id, name: repo }).await
     }
+}
+
+/// A repository by its present name, for it may have been renamed or moved since `known`.
+async fn present<'a>(store: &Store, github: &'a GitHub, known: Address) -> Result<Repository<'a>> {
+    let present = store.installed_repo(known.repo_id).await?;
+    let present =
+        present.map(|repo| Address { installation_id: repo.installation_id, repo_id: repo.id, name: repo.name });
+    Ok(github.repository(present.unwrap_or(known)))
 }
 
 fn thread_of(run: &Run) -> Result<&Thread> {

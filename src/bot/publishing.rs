@@ -6,13 +6,12 @@ use super::Bot;
 use crate::github::Wording;
 use crate::report::{self, View};
 use crate::run::{Actor, Approved, Event, PullRequest, RunId, Status};
-use crate::store::Lease;
+use crate::store::{Journal, Lease};
 
 pub async fn publish(bot: &Bot, run: &RunId, lease: &Lease) -> Result<()> {
     let mut journal = bot.store.journal(run).await?.fenced_by(lease.clone());
     if journal.run().is_triage() && journal.run().status == Status::Approved {
-        let repo = bot.repository_of(journal.run()).await?;
-        return super::post(&repo, &mut journal).await;
+        return post_triage(bot, &mut journal).await;
     }
     // An earlier try may have got as far as recording the pull request.
     let Ok(approved) = Approved::from_log(journal.log()) else { return Ok(()) };
@@ -21,13 +20,23 @@ pub async fn publish(bot: &Bot, run: &RunId, lease: &Lease) -> Result<()> {
     Ok(journal.append(&Actor::Grappy, vec![Event::PrOpened(pull)], Vec::new()).await?)
 }
 
+/// Whoever approved in the dashboard has lent a token, so that GitHub shows the comment as theirs.
+async fn post_triage(bot: &Bot, journal: &mut Journal) -> Result<()> {
+    let (run, repo) = (journal.run().id.clone(), bot.repository_of(journal.run()).await?);
+    let Some(sealed) = bot.store.lent_token(&run).await? else { return super::post(&repo, journal).await };
+    let approver = bot.github.lender(&run, &sealed).await?;
+    let approver = approver.context("This worker has another private key than the server that took the approval.")?;
+    super::post(&approver.github.repository(repo.address().clone()), journal).await?;
+    Ok(bot.store.forget_lent_token(&run).await?)
+}
+
 /// The run stays approved, so that `/grappy approve` can resume it.
 pub async fn give_up(bot: &Bot, run: &RunId, lease: &Lease, cause: String) -> Result<()> {
     let mut journal = bot.store.journal(run).await?.fenced_by(lease.clone());
     if journal.run().status == Status::Approved {
         journal.append(&Actor::Grappy, vec![Event::PublishFailed { cause }], Vec::new()).await?;
     }
-    Ok(())
+    Ok(bot.store.forget_lent_token(run).await?)
 }
 
 async fn open_pull_request(bot: &Bot, approved: &Approved<'_>) -> Result<PullRequest> {

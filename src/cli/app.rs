@@ -69,7 +69,7 @@ pub struct AppFlags {
 
     /// The App's client ID, for signing in with GitHub
     #[arg(long, env = "GRAPPY_CLIENT_ID", value_name = "ID")]
-    client_id: Option<String>,
+    pub client_id: Option<String>,
 
     /// The secret that goes with the client ID
     #[arg(long, env = "GRAPPY_CLIENT_SECRET", value_name = "SECRET")]

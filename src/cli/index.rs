@@ -1,6 +1,6 @@
 //! `grappy index`: brings a repository's index up to date, and says what it holds.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -52,16 +52,7 @@ struct Summary {
 impl Index {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let started = Instant::now();
-        let work_tree = context.work_tree(&self.repo).await?;
-        let no_commit = |_| hinted("the repository has no commit yet", "Grappy reads what is committed: commit first.");
-        let commit = work_tree.commit("HEAD").await.map_err(no_commit)?;
-        let path = work_tree.root().to_owned();
-        let open = async {
-            let repo = Repo::open(&context.git(), &Remote::Local(path.clone()), &commit, &context.scratch()?).await?;
-            anyhow::Ok((repo.listing(&commit).await?, repo))
-        };
-        let (store, (listing, repo)) = tokio::try_join!(context.store(), open)?;
-        let refreshed = refresh_and_count(&store, &Origin::Local { path }.repo_key(), &repo, &listing).await?;
+        let (commit, listing, refreshed) = refresh(context, &self.repo).await?;
         let map = self.map.map(|tokens| map(&refreshed.index, &listing, tokens));
         let summary = Summary::new(commit, refreshed, map, started);
 
@@ -75,6 +66,20 @@ impl Index {
         }
         Ok(Answer::Yes)
     }
+}
+
+pub async fn refresh(context: &Context, folder: &Path) -> Result<(ObjectId, Listing, Refreshed)> {
+    let work_tree = context.work_tree(folder).await?;
+    let no_commit = |_| hinted("the repository has no commit yet", "Grappy reads what is committed: commit first.");
+    let commit = work_tree.commit("HEAD").await.map_err(no_commit)?;
+    let path = work_tree.root().to_owned();
+    let open = async {
+        let repo = Repo::open(&context.git(), &Remote::Local(path.clone()), &commit, &context.scratch()?).await?;
+        anyhow::Ok((repo.listing(&commit).await?, repo))
+    };
+    let (store, (listing, repo)) = tokio::try_join!(context.store(), open)?;
+    let refreshed = refresh_and_count(&store, &Origin::Local { path }.repo_key(), &repo, &listing).await?;
+    Ok((commit, listing, refreshed))
 }
 
 /// Tests are told by their paths alone, so that nothing has to be checked out.

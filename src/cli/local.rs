@@ -9,6 +9,7 @@ use super::context::Context;
 use super::outcome::{Hinted, hinted};
 use super::signals::stop_requested;
 use super::uncommitted;
+use crate::bot;
 use crate::python::{normalize_target, path_of};
 use crate::repair::{Base, Engine, Stop};
 use crate::report;
@@ -57,7 +58,7 @@ pub struct Hints {
 pub struct Draft {
     pub request: Request,
     pub artifacts: Vec<Artifact>,
-    work_tree: WorkTree,
+    pub work_tree: WorkTree,
     /// With the folder that it was chosen in, from the root.
     command: Option<(CommandChoice, String)>,
 }
@@ -86,7 +87,7 @@ impl Draft {
             ..Request::new(aim, origin, base, targets.tests.iter().map(from_root).collect(), context.settings.caps())
         };
         if let Some(missing) = request.pinned_files.iter().find(|path| !work_tree.root().join(path).is_file()) {
-            return Err(hinted(format!("the repository has no file `{missing}`"), "Give --file a path from its root."));
+            return Err(hinted(format!("the repository has no file `{missing}`"), "Give the path from its root."));
         }
         let mut artifacts = Vec::new();
         if targets.command.is_none() {
@@ -136,14 +137,17 @@ pub async fn drive_or_cancel(
     mut journal: Journal,
     remote: &Remote,
 ) -> Result<Journal> {
+    let run = journal.run().id.clone();
+    let driving = async { Ok(engine.drive(&mut journal, remote).await?) };
     let driven = tokio::select! {
-        driven = engine.drive(&mut journal, remote) => Some(driven),
+        // The dashboard can cancel it.
+        driven = bot::unless_cancelled(&engine.store, &run, driving) => Some(driven),
         () = stop_requested()? => None,
     };
     context.printer.idle();
     driven.transpose()?;
     // Read afresh, since an interruption may fall between a commit and our knowing of it.
-    let mut journal = engine.store.journal(&journal.run().id).await?;
+    let mut journal = engine.store.journal(&run).await?;
     if journal.run().status.is_working() {
         let cause = Cause::new("The run was interrupted.", "Run the command again.");
         journal.append(&Actor::Grappy, vec![Event::RunEnded(Ending::Cancelled(cause))], Vec::new()).await?;

@@ -11,6 +11,7 @@ mod dashboard;
 mod demo;
 mod doctor;
 mod embedding_flags;
+mod errands;
 mod eval;
 mod fix;
 mod index;

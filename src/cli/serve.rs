@@ -8,7 +8,6 @@ use super::outcome::{Answer, hinted};
 use super::{key, serve_local, service};
 use crate::bot::{self, Poller, Until};
 use crate::web;
-use crate::web::access::Access;
 
 #[derive(clap::Args, Debug)]
 pub struct Serve {
@@ -46,7 +45,8 @@ impl Serve {
         tracing::info!(workers = flags.workers, poll = flags.poll, "listening on http://{}", listener.local_addr()?);
         let routes = web::routes(store.clone(), github.owners().clone(), secret, signer)
             .merge(monitor.public_routes(&store, &stop));
-        let receiving = web::serve(listener, routes.merge(context.dashboard(Access::Closed, &stop).await?), &stop);
+        let dashboard = context.dashboard(context.access(&github).await?, None, &stop).await?;
+        let receiving = web::serve(listener, routes.merge(dashboard), &stop);
         let polling =
             async { stop.run_until_cancelled(Poller::new(store.clone(), github, flags.poll_every()?).run()).await };
         let working = async {

@@ -1,12 +1,16 @@
 //! `grappy serve --local`: the dashboard of this machine's runs.
 
+use std::path::Path;
+
 use anyhow::Result;
+use tokio::sync::mpsc;
 
 use super::context::Context;
 use super::outcome::{Answer, hinted};
-use super::service;
+use super::{errands, service};
 use crate::web;
 use crate::web::access::{Access, Link};
+use crate::web::dashboard::desk::LocalDesk;
 
 pub async fn run(context: &Context) -> Result<Answer> {
     let listener = context.listen().await?;
@@ -18,9 +22,11 @@ pub async fn run(context: &Context) -> Result<Answer> {
     let link = Link::new(address)?;
     let url = link.url();
     let stop = service::begin(context)?;
-    let routes = context.dashboard(Access::Local(link), &stop).await?;
+    let (errands, asked) = mpsc::unbounded_channel();
+    let here = context.work_tree(Path::new(".")).await.ok().map(|work_tree| work_tree.root().to_owned());
+    let routes = context.dashboard(Access::Local(link), Some(LocalDesk { errands, here }), &stop).await?;
     context.printer.progress("The dashboard is at this link, until you stop Grappy. Whoever has it can act as you.");
     context.printer.data(url);
-    web::serve(listener, routes, &stop).await;
+    tokio::join!(web::serve(listener, routes, &stop), errands::run(context, asked, &stop));
     Ok(Answer::Yes)
 }

@@ -3,7 +3,6 @@
 use std::io::IsTerminal as _;
 
 use anyhow::Result;
-use reqwest::Url;
 
 use super::approve::not_at_gate;
 use super::context::Context;
@@ -11,7 +10,8 @@ use super::local::{drive_or_cancel, with_progress};
 use super::outcome::{Answer, Hinted, hinted};
 use super::show::{self, Format};
 use crate::bot;
-use crate::github::{GitHub, Repository};
+use crate::github::{GitHub, Repository, issue_at};
+use crate::repair::Engine;
 use crate::run::{Actor, Event, NotAtGate, Origin, Status};
 use crate::store::Journal;
 use crate::workspace::Remote;
@@ -28,28 +28,35 @@ pub struct Triage {
 
 impl Triage {
     pub async fn run(self, context: &Context) -> Result<Answer> {
-        let (name, issue) = issue_at(&self.url, &context.settings.app.addresses()?.0)?;
-        let (github, person) = sign_in(context).await?;
-        let (repo, branch) = repository(&github, &name).await?;
-        let engine = context.engine(context.models()?).await?;
-        let (repo_id, name) = (repo.address().repo_id, repo.address().name.clone());
-        let origin = Origin::Terminal { repo_id, repo: name, repo_url: repo.web_url(), issue };
-        context.printer.busy("reading the issue and the repository's history".to_owned());
-        let gathered = bot::triage_request(&engine.store, &repo, origin, &branch, context.settings.caps()).await;
-        context.printer.idle();
-        let (request, dossier) = gathered?.map_err(Hinted::from)?;
-
-        let journal = with_progress(context, engine.store.create_run(&person, request, vec![dossier]).await?);
-        let remote = Remote::Http { url: repo.git_url(), token: repo.fetch_token().await? };
+        let (engine, journal, remote) = begin(context, &self.url).await?;
+        let journal = with_progress(context, journal);
         let mut journal = drive_or_cancel(context, &engine, journal, &remote).await?;
         self.format.show(context, journal.log()).await?;
         let is_attended = std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && !self.format.json;
-        let question = format!("Post this comment and these labels, as {}?", person.name());
+        let question = format!("Post this comment and these labels, as {}?", journal.run().requester.name());
         if journal.run().status == Status::NeedsApproval && is_attended && context.printer.confirm(&question).await? {
             return approve(context, &mut journal, self.format).await;
         }
         show::answer(journal.run())
     }
+}
+
+/// The run, with what it takes to drive it.
+pub async fn begin(context: &Context, url: &str) -> Result<(Engine, Journal, Remote)> {
+    let (name, issue) = issue_at(url, &context.settings.app.addresses()?.0).map_err(Hinted::from)?;
+    let (github, person) = sign_in(context).await?;
+    let (repo, branch) = repository(&github, &name).await?;
+    let engine = context.engine(context.models()?).await?;
+    let (repo_id, name) = (repo.address().repo_id, repo.address().name.clone());
+    let origin = Origin::Terminal { repo_id, repo: name, repo_url: repo.web_url(), issue };
+    context.printer.busy("reading the issue and the repository's history".to_owned());
+    let gathered = bot::triage_request(&engine.store, &repo, origin, &branch, context.settings.caps()).await;
+    context.printer.idle();
+    let (request, dossier) = gathered?.map_err(Hinted::from)?;
+
+    let journal = engine.store.create_run(&person, request, vec![dossier]).await?;
+    let remote = Remote::Http { url: repo.git_url(), token: repo.fetch_token().await? };
+    Ok((engine, journal, remote))
 }
 
 /// Records the decision, then carries it out. If that fails the decision stands, and this can be called again.
@@ -60,7 +67,7 @@ pub async fn approve(context: &Context, journal: &mut Journal, format: Format) -
         decision => Some(decision.map_err(|not| not_at_gate(run, &not))?),
     };
     let url = run.request.origin.issue().map(|(repo, issue)| format!("{repo}/issues/{issue}")).unwrap_or_default();
-    let (name, _) = issue_at(&url, &context.settings.app.addresses()?.0)?;
+    let (name, _) = issue_at(&url, &context.settings.app.addresses()?.0).map_err(Hinted::from)?;
     let (github, person) = sign_in(context).await?;
     let (repo, _) = repository(&github, &name).await?;
     if Origin::github_repo_key(repo.address().repo_id) != run.request.origin.repo_key() {
@@ -98,42 +105,4 @@ async fn sign_in(context: &Context) -> Result<(GitHub, Actor)> {
 async fn repository<'a>(github: &'a GitHub, name: &str) -> Result<(Repository<'a>, String)> {
     let hint = "Check the address, and that the token is allowed to read that repository.";
     github.find_repository(name).await?.ok_or_else(|| hinted(format!("your token sees no repository {name}"), hint))
-}
-
-/// The repository's `owner/name`, and the number. The token goes to `site` alone, whatever address is typed.
-fn issue_at(typed: &str, site: &Url) -> Result<(String, u64)> {
-    let malformed = || {
-        let hint = format!("It looks like {}/OWNER/REPO/issues/12.", site.as_str().trim_end_matches('/'));
-        hinted(format!("`{}` is not the address of an issue", crate::report::one_line(typed)), hint)
-    };
-    let text = typed.trim().trim_matches(['<', '>']);
-    let whole = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
-    let url = Url::parse(&whole).map_err(|_| malformed())?;
-    let parts: Vec<_> = url.path().split('/').filter(|part| !part.is_empty()).collect();
-    let [.., owner, name, "issues" | "pull", number] = parts[..] else { return Err(malformed()) };
-    let host = url.host_str().unwrap_or_default().trim_start_matches("www.");
-    if Some(host) != site.host_str() || url.port() != site.port() {
-        let hint = "If that is your GitHub Enterprise site, set GRAPPY_GITHUB_URL to it.";
-        return Err(hinted(format!("the issue is on {host}, and Grappy is set up for {site}"), hint));
-    }
-    Ok((format!("{owner}/{name}"), number.parse().map_err(|_| malformed())?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_address_is_read_as_people_paste_it_and_only_on_the_site() {
-        let read = |typed| issue_at(typed, &"https://git.example".parse().unwrap()).map_err(|error| error.to_string());
-        for typed in
-            ["git.example/acme/shop/issues/12/", " <https://www.Git.example/acme/shop/issues/12?a=b#issue-1>\n"]
-        {
-            assert_eq!(read(typed), Ok(("acme/shop".to_owned(), 12)));
-        }
-        assert!(read("https://other.example/acme/shop/issues/12").unwrap_err().contains("is on other.example"));
-        for typed in ["12", "git.example/acme/shop", "git.example/acme/shop/issues/new"] {
-            assert!(read(typed).unwrap_err().contains("not the address of an issue"));
-        }
-    }
 }

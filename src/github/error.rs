@@ -29,7 +29,7 @@ impl Error {
             && !self.has_status(StatusCode::UNAUTHORIZED)
     }
 
-    pub(super) fn has_status(&self, wanted: StatusCode) -> bool {
+    pub fn has_status(&self, wanted: StatusCode) -> bool {
         matches!(self, Self::Refused { status, .. } if *status == wanted)
     }
 

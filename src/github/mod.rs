@@ -11,8 +11,10 @@ mod endings;
 mod error;
 mod installations;
 mod issues;
+mod links;
 mod manifest;
 pub mod notices;
+mod openings;
 mod owners;
 mod person;
 mod polling;
@@ -20,9 +22,12 @@ mod posting;
 mod publish;
 mod registration;
 mod repository;
+mod seal;
+mod sign_in;
 mod sources;
 mod tokens;
 mod transport;
+mod visitor;
 pub mod webhook;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -35,14 +40,18 @@ pub use checks::Check;
 pub use error::Error;
 pub use installations::{Installed, Listed};
 pub use issues::Reaction;
+pub use links::issue_at;
 pub use manifest::{Credentials, Manifest, Places, Registrar};
 pub use owners::{Owners, login_in, logins_in};
 pub use polling::PolledComment;
 pub use publish::Wording;
 pub use registration::Registration;
 pub use repository::{Address, Repository};
+pub use seal::Seal;
+pub use sign_in::{Grant, GrantError, SignIn};
 pub use sources::Pull;
 pub use transport::joined;
+pub use visitor::{Reach, Visitor};
 
 use crate::run::Cause;
 use tokens::Tokens;
@@ -65,6 +74,8 @@ pub struct GitHub {
     owners: Owners,
     transport: Arc<Transport>,
     tokens: Arc<Tokens>,
+    /// For a token that a person lends to a worker.
+    seal: Seal,
     /// Whose token stands in for the App's.
     person: Option<Arc<person::Person>>,
 }
@@ -82,7 +93,19 @@ impl GitHub {
                 )
             })?;
         let transport = Arc::new(Transport::new(api_url, Some((app_id, key)))?);
-        Ok(Self { app_id, web_url, owners, transport, tokens: Arc::default(), person: None })
+        Ok(Self {
+            app_id,
+            web_url,
+            owners,
+            transport,
+            tokens: Arc::default(),
+            seal: Seal::new(private_key.expose_secret()),
+            person: None,
+        })
+    }
+
+    pub fn web_url(&self) -> &Url {
+        &self.web_url
     }
 
     pub fn owners(&self) -> &Owners {

@@ -106,7 +106,7 @@ impl GitHub {
         self.transport.send(Caller::Installation(&token), call).await
     }
 
-    async fn kept_token(&self, installation_id: u64, need: Need) -> Result<Arc<Token>, Error> {
+    pub(super) async fn kept_token(&self, installation_id: u64, need: Need) -> Result<Arc<Token>, Error> {
         let is_fresh = |token: &Token| Timestamp::now() + RENEW_BEFORE_EXPIRY < token.expires_at;
         let kept = locked(&self.tokens.0).get(&(installation_id, need)).cloned();
         if let Some(token) = kept.filter(|token| is_fresh(token)) {

@@ -52,6 +52,12 @@ impl Run {
         self.request.revision().map_or_else(|| format!("grappy/{}", self.id), |it| it.pull.branch.name.clone())
     }
 
+    /// What a decision is about: the tested tree, or the digest of a triage's comment and labels.
+    pub fn at_the_gate(&self) -> Option<String> {
+        let posting = self.triage.posting.as_ref().map(|posting| posting.digest().to_string());
+        posting.or_else(|| self.gate.as_ref().map(|(gate, _)| gate.tree.to_string()))
+    }
+
     pub fn approval(&self) -> Result<Event, NotAtGate> {
         self.decision(true, None)
     }

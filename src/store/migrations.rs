@@ -72,6 +72,13 @@ const SCRIPTS: &[Script] = &[
         sqlite: include_str!("../../migrations/sqlite/0008_activity.sql"),
         postgres: include_str!("../../migrations/postgres/0008_activity.sql"),
     },
+    Script {
+        version: 9,
+        name: "sessions",
+        both: include_str!("../../migrations/0009_sessions.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 
 impl Script {

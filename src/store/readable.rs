@@ -6,18 +6,17 @@ use crate::run::{Origin, RunId};
 /// The repositories whose runs someone may see.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Readable {
-    /// Every repository on this machine, and none of GitHub's.
+    /// All that the database holds, as the command line shows it.
     Local,
     /// By id, which survives a rename and is never given to another repository.
-    #[cfg_attr(not(test), expect(dead_code))]
     GitHub(BTreeSet<u64>),
 }
 
 impl Readable {
     pub fn admits(&self, repo_key: &str) -> bool {
-        match (self, Origin::github_repo_id(repo_key)) {
-            (Self::Local, id) => id.is_none(),
-            (Self::GitHub(ids), id) => id.is_some_and(|id| ids.contains(&id)),
+        match self {
+            Self::Local => true,
+            Self::GitHub(ids) => Origin::github_repo_id(repo_key).is_some_and(|id| ids.contains(&id)),
         }
     }
 }

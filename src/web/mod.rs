@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod dashboard;
+mod failures;
 pub mod monitor;
 mod page;
 mod server;

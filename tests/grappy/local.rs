@@ -178,7 +178,7 @@ fn wrong_usage_names_the_cause_and_the_next_step() {
     hint: Run Grappy in your repository, or name it with --repo DIR.
 
     error: the repository has no file `shop/prices.py`
-    hint: Give --file a path from its root.
+    hint: Give the path from its root.
 
     error: could not read the patch from fix.diff: No such file or directory (os error 2)
 

@@ -17,6 +17,7 @@ mod eval;
 mod index;
 mod layers;
 mod local;
+mod local_dashboard;
 mod manual;
 mod models;
 mod pages;

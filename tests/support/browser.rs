@@ -71,6 +71,10 @@ impl Browser {
         self.get(&format!("{}/text", self.find(selector))).as_str().unwrap().to_owned()
     }
 
+    pub fn script(&self, script: &str) -> Value {
+        self.post("/execute/sync", json!({ "script": script, "args": [] }))
+    }
+
     pub fn go_to_new_tab(&self) {
         let (present, tabs) = (self.get("/window"), self.get("/window/handles"));
         self.post("/window", json!({ "handle": tabs.as_array().unwrap().iter().find(|tab| **tab != present) }));

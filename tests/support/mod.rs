@@ -8,4 +8,5 @@ pub mod postgres;
 pub mod processes;
 pub mod project;
 pub mod service;
+pub mod visitor;
 pub mod world;

@@ -16,10 +16,10 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>) -> Result<Option<Reply
     };
     let run = journal.run().id.clone();
     if journal.run().status == Status::Approved {
-        order.bot.store.enqueue(&Job::Publish { run }).await?;
+        order.store.enqueue(&Job::Publish { run }).await?;
         return Ok(None);
     }
-    if order.was_given_before(evidence_shown_at(order, &journal).await?) {
+    if !order.names_what_was_shown() && order.was_given_before(evidence_shown_at(order, &journal).await?) {
         return Ok(Some(Reply::BeforeEvidence(run)));
     }
     journal.append(&order.actor(), vec![journal.run().approval()?], Vec::new()).await?;
@@ -28,7 +28,7 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>) -> Result<Option<Reply
 
 /// Fails, so that the job is tried again, while the edit that shows the evidence is on its way.
 async fn evidence_shown_at(order: &Order<'_>, journal: &Journal) -> Result<Timestamp> {
-    let (store, run) = (&order.bot.store, &journal.run().id);
+    let (store, run) = (order.store, &journal.run().id);
     match order.sight_of(journal.run()).await? {
         Some(shown) if shown.shown_seq == journal.log().head().seq => Ok(shown.shown_at),
         // Another decision came first.

@@ -5,12 +5,13 @@ use anyhow::Result;
 use super::{Order, gate};
 use crate::bot::cancelling::cancel;
 use crate::bot::messages::Reply;
-use crate::run::{Cause, Status};
+use crate::run::{Actor, Cause, Status};
+use crate::store::{Journal, Store};
 
 pub async fn run(order: &Order<'_>, prefix: Option<&str>) -> Result<Option<Reply>> {
     // A `fix` that met an outage would otherwise start its run after this.
     let has_dropped = match order.posted().filter(|_| prefix.is_none()) {
-        Some(comment) => order.bot.store.drop_comments_before(comment).await?,
+        Some(comment) => order.store.drop_comments_before(comment).await?,
         None => false,
     };
     // Asking which of them is meant would let them go on spending.
@@ -23,13 +24,14 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>) -> Result<Option<Reply
             Err(refusal) => return Ok(Some(refusal)),
         }
     }
-    let (by, mut reply) = (order.actor(), has_dropped.then_some(Reply::DroppedCommand));
-    let cause = Cause::new(format!("`{}` cancelled the run.", by.name()), "`/grappy retry [hint]` starts it again.");
+    let mut reply = has_dropped.then_some(Reply::DroppedCommand);
     for journal in runs {
-        let run = journal.run().id.clone();
-        if !cancel(order.bot, journal, &by, cause.clone()).await? {
-            reply = Some(Reply::TooLateToCancel(run));
-        }
+        reply = end(order.store, journal, &order.actor(), "`/grappy retry [hint]` starts it again.").await?.or(reply);
     }
     Ok(reply)
+}
+
+pub async fn end(store: &Store, journal: Journal, by: &Actor, next_step: &str) -> Result<Option<Reply>> {
+    let (run, cause) = (journal.run().id.clone(), Cause::new(format!("`{}` cancelled the run.", by.name()), next_step));
+    Ok((!cancel(store, journal, by, cause).await?).then_some(Reply::TooLateToCancel(run)))
 }

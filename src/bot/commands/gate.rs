@@ -11,7 +11,7 @@ use crate::store::Journal;
 
 /// The runs of this issue or pull request that begin with `prefix`, newest first.
 pub async fn runs_here(order: &Order<'_>, prefix: Option<&str>) -> Result<Vec<Journal>> {
-    let (store, thread) = (&order.bot.store, order.thread());
+    let (store, thread) = (order.store, order.thread());
     let mut journals = Vec::new();
     for id in store.runs_of_thread(thread.repo_id, thread.issue).await? {
         if id.as_str().starts_with(prefix.unwrap_or_default()) {

@@ -1,8 +1,9 @@
-//! Obeying a comment or a button. Each command takes an [`Order`], which only the check of authority can make.
+//! Obeying a comment, a button or a form. Each command takes an [`Order`], which only the check of authority can make.
 
 mod approve;
 mod button;
 mod cancel;
+pub mod form;
 mod gate;
 mod order;
 mod reject;
@@ -36,13 +37,13 @@ async fn obey_comment(bot: &Bot, event: &CommentEvent, received_at: Timestamp, f
     let Some(command) = syntax::parse(&event.comment.body) else { return Ok(()) };
     order.react(if command.is_ok() { Reaction::Eyes } else { Reaction::Confused }).await;
     let reply = match command {
-        Ok(Command::Start(start)) => start::run(&order, event, &start, failures).await,
+        Ok(Command::Start(start)) => start::run(&order, &bot.engine, event, &start, failures).await,
         Ok(Command::Triage) => triage::run(&order).await,
         Ok(Command::Approve { run }) => approve::run(&order, run.as_deref()).await,
         Ok(Command::Reject { run, reason }) => reject::run(&order, run.as_deref(), reason).await,
-        Ok(Command::Retry { run, hint }) => retry::run(&order, run.as_deref(), hint).await,
+        Ok(Command::Retry { run, hint }) => retry::run(&order, Some(&bot.engine), run.as_deref(), hint).await,
         Ok(Command::Cancel { run }) => cancel::run(&order, run.as_deref()).await,
-        Ok(Command::Status) => status::run(&order).await,
+        Ok(Command::Status) => status::run(&order, bot.public_url.as_deref()).await,
         Ok(Command::Help) => Ok(Some(Reply::Help)),
         Err(mistake) => Ok(Some(Reply::Malformed(mistake))),
     };

@@ -1,4 +1,4 @@
-//! The one check of authority, for comments and buttons alike.
+//! The one check of authority, for comments, buttons and forms alike.
 
 use std::cmp::Ordering;
 
@@ -6,16 +6,17 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::bot::messages::Reply;
-use crate::bot::{Bot, say_once};
+use crate::bot::{Bot, present, say_once};
 use crate::github::notices::Notice;
 use crate::github::webhook::CommentEvent;
-use crate::github::{Address, Reaction, Repository};
-use crate::run::{Actor, Digest, ObjectId, Run, Thread};
-use crate::store::{Posted, Shown};
+use crate::github::{Address, GitHub, Reaction, Repository};
+use crate::run::{Actor, Caps, Digest, ObjectId, Run, Thread};
+use crate::store::{Posted, Shown, Store};
 
 /// A command by someone who may push to the repository.
 pub struct Order<'a> {
-    pub bot: &'a Bot,
+    pub store: &'a Store,
+    pub caps: Caps,
     pub repo: Repository<'a>,
     ask: Ask,
 }
@@ -31,8 +32,16 @@ pub struct Ask {
 }
 
 enum Means {
-    Comment { id: u64, written_at: Option<Timestamp> },
-    Button { delivery: Digest, commit: ObjectId },
+    Comment {
+        id: u64,
+        written_at: Option<Timestamp>,
+    },
+    Button {
+        delivery: Digest,
+        commit: ObjectId,
+    },
+    /// In the dashboard, which answers on its own page.
+    Form,
 }
 
 impl Ask {
@@ -58,17 +67,38 @@ impl Ask {
             means: Means::Button { delivery: Digest::of(delivery), commit: commit.clone() },
         }
     }
+
+    /// `issue` is 0 while there is none yet.
+    pub fn by_form(address: Address, login: &str, issue: u64) -> Self {
+        let (sender, received_at) = (login.to_owned(), Timestamp::now());
+        Self { address, sender, issue, default_branch: None, received_at, means: Means::Form }
+    }
 }
 
 impl<'a> Order<'a> {
     /// Anyone else gets no sign at all, so a stranger cannot make the bot write.
     pub async fn authorized(bot: &'a Bot, ask: Ask) -> Result<Option<Self>> {
-        let repo = bot.repository(ask.address.clone()).await?;
+        Self::checked(&bot.store, &bot.github, bot.caps, ask).await
+    }
+
+    pub async fn checked(store: &'a Store, github: &'a GitHub, caps: Caps, ask: Ask) -> Result<Option<Self>> {
+        let repo = present(store, github, ask.address.clone()).await?;
         if !repo.may_write(&ask.sender).await? {
             tracing::info!(sender = ask.sender, "ignored a command from someone without write access");
             return Ok(None);
         }
-        Ok(Some(Self { bot, repo, ask }))
+        Ok(Some(Self { store, caps, repo, ask }))
+    }
+
+    /// A delivery names the default branch, and a form does not.
+    pub async fn with_default_branch(mut self) -> Result<Self> {
+        self.ask.default_branch = self.repo.default_branch().await?;
+        Ok(self)
+    }
+
+    /// A form sends back what its page showed, and so has no need of times to tell what its author saw.
+    pub fn names_what_was_shown(&self) -> bool {
+        matches!(self.ask.means, Means::Form)
     }
 
     pub fn actor(&self) -> Actor {
@@ -107,11 +137,10 @@ impl<'a> Order<'a> {
     /// What its author can have read of a run: the status comment, or the check run that has the button or the draft.
     pub async fn sight_of(&self, run: &Run) -> Result<Option<Shown>> {
         Ok(match &self.ask.means {
-            Means::Comment { .. } if run.is_triage() => {
-                self.bot.store.check_run(&run.id, &run.request.base.commit).await?
-            }
-            Means::Comment { .. } => self.bot.store.status_comment(&run.id).await?,
-            Means::Button { commit, .. } => self.bot.store.check_run(&run.id, commit).await?,
+            Means::Comment { .. } if run.is_triage() => self.store.check_run(&run.id, &run.request.base.commit).await?,
+            Means::Comment { .. } => self.store.status_comment(&run.id).await?,
+            Means::Button { commit, .. } => self.store.check_run(&run.id, commit).await?,
+            Means::Form => None,
         })
     }
 
@@ -135,6 +164,7 @@ impl<'a> Order<'a> {
         let (subject, text) = match &self.ask.means {
             Means::Comment { id, .. } => (id.to_string(), reply.to_string()),
             Means::Button { delivery, .. } => (format!("{delivery:.12}"), reply.to_a_button_of(&self.ask.sender)),
+            Means::Form => return Ok(()),
         };
         say_once(&self.repo, self.ask.issue, &subject, self.ask.received_at, &text).await
     }

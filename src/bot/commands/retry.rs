@@ -8,8 +8,11 @@ use super::start::renew_command;
 use super::{Order, gate};
 use crate::bot::messages::Reply;
 use crate::bot::thread_of;
-use crate::run::{Aim, Artifact, Cause, ObjectId, Origin, PullEnd, Run, Status};
+use crate::repair::Engine;
+use crate::run::{Actor, Aim, Artifact, Cause, ObjectId, Origin, PullEnd, Request, Run, RunId, Status};
 use crate::store::{Journal, Store};
+
+const KEPT_COMMAND: &str = "The command is the earlier run's. `/grappy retry` takes it from the settings afresh.";
 
 /// The commit that a retry works on.
 enum Start {
@@ -19,8 +22,14 @@ enum Start {
     Further(ObjectId),
 }
 
-pub async fn run(order: &Order<'_>, prefix: Option<&str>, hint: Option<String>) -> Result<Option<Reply>> {
-    let (store, runs) = (&order.bot.store, gate::runs_before(order, None).await?);
+/// A form has no `engine`, since the server that takes it may fetch no code.
+pub async fn run(
+    order: &Order<'_>,
+    engine: Option<&Engine>,
+    prefix: Option<&str>,
+    hint: Option<String>,
+) -> Result<Option<Reply>> {
+    let (store, runs) = (order.store, gate::runs_before(order, None).await?);
     // By an earlier try of this job.
     if runs.iter().any(|journal| order.compared_to_start_of(journal.run()) == Some(Ordering::Equal)) {
         return Ok(None);
@@ -41,12 +50,8 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>, hint: Option<String>) 
     if let Start::Afresh(..) = start {
         journal = last_revision(store, journal).await?;
     }
-    if let Some(refusal) = why_not(store, journal.run()).await? {
+    if let Some(refusal) = set_aside(store, &mut journal, &order.actor(), hint.as_deref()).await? {
         return Ok(Some(refusal));
-    }
-    if journal.run().status == Status::NeedsApproval {
-        let reason = hint.as_ref().map_or("Retry".to_owned(), |hint| format!("Retry: {hint}"));
-        journal.append(&order.actor(), vec![journal.run().rejection(Some(reason))?], Vec::new()).await?;
     }
     let (mut request, note) = match start {
         Start::Afresh(commit, note) => (journal.run().restarted(first, hint, commit), note),
@@ -55,22 +60,44 @@ pub async fn run(order: &Order<'_>, prefix: Option<&str>, hint: Option<String>) 
     let note = note.filter(|note| !request.notes.contains(note));
     request.notes.extend(note);
     request.origin = Origin::GitHub(order.thread());
-    request.caps = request.caps.within(order.bot.caps);
+    request.caps = request.caps.within(order.caps);
     if (request.settings_from.is_some() || request.revision().is_some())
         && let Some(branch) = order.default_branch()
     {
         request.settings_from = order.repo.branch_head(branch).await?.or(request.settings_from);
     }
-    let inherited = store.artifacts(request.inherited()).await?;
-    if request.command.is_some()
-        && let Some(cause) = renew_command(order, &mut request, &inherited).await?
-    {
-        return Ok(Some(Reply::Declined(cause)));
+    match engine.filter(|_| request.command.is_some()) {
+        Some(engine) => {
+            let inherited = store.artifacts(request.inherited()).await?;
+            request.notes.retain(|note| note != KEPT_COMMAND);
+            if let Some(cause) = renew_command(order, engine, &mut request, &inherited).await? {
+                return Ok(Some(Reply::Declined(cause)));
+            }
+        }
+        None if request.command.is_some() && !request.notes.iter().any(|note| note == KEPT_COMMAND) => {
+            request.notes.push(KEPT_COMMAND.to_owned());
+        }
+        None => {}
     }
-    let artifacts = inherited.into_values().map(Artifact::exact).collect();
-    let retry = store.create_run(&order.actor(), request, artifacts).await?;
-    tracing::info!(run = %retry.run().id, retry_of = %journal.run().id, "run created");
-    Ok(None)
+    create(store, &order.actor(), request).await.map(|_| None)
+}
+
+/// Rejects the patch of a run that waits. Gives the reason, if the run cannot be retried.
+pub async fn set_aside(store: &Store, journal: &mut Journal, by: &Actor, hint: Option<&str>) -> Result<Option<Reply>> {
+    let refusal = why_not(store, journal.run()).await?;
+    if refusal.is_none() && journal.run().status == Status::NeedsApproval {
+        let reason = hint.map_or("Retry".to_owned(), |hint| format!("Retry: {hint}"));
+        journal.append(by, vec![journal.run().rejection(Some(reason))?], Vec::new()).await?;
+    }
+    Ok(refusal)
+}
+
+pub async fn create(store: &Store, by: &Actor, request: Request) -> Result<RunId> {
+    let artifacts = store.artifacts(request.inherited()).await?.into_values().map(Artifact::exact).collect();
+    let retry_of = request.retry.as_ref().map(|retry| retry.of.to_string());
+    let run = store.create_run(by, request, artifacts).await?.run().id.clone();
+    tracing::info!(%run, retry_of, "run created");
+    Ok(run)
 }
 
 /// The latest run that begins with `prefix`, and a fix rather than a check. It never guesses which patch to drop.

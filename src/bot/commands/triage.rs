@@ -5,17 +5,21 @@ use anyhow::{Context as _, Result};
 use super::Order;
 use crate::bot::messages::Reply;
 use crate::bot::triage_request;
-use crate::run::Origin;
+use crate::run::{Cause, Origin, RunId};
 
 pub async fn run(order: &Order<'_>) -> Result<Option<Reply>> {
-    let (store, origin) = (&order.bot.store, Origin::GitHub(order.thread()));
+    Ok(start(order).await?.err().map(Reply::Declined))
+}
+
+pub async fn start(order: &Order<'_>) -> Result<Result<RunId, Cause>> {
+    let (store, origin) = (order.store, Origin::GitHub(order.thread()));
     let branch = order.default_branch().context("the delivery names no default branch")?;
-    let (request, dossier) = match triage_request(store, &order.repo, origin, branch, order.bot.caps).await? {
+    let (request, dossier) = match triage_request(store, &order.repo, origin, branch, order.caps).await? {
         Ok(gathered) => gathered,
-        Err(cause) => return Ok(Some(Reply::Declined(cause))),
+        Err(cause) => return Ok(Err(cause)),
     };
     let journal = store.create_run(&order.actor(), request, vec![dossier]).await?;
     let (repo, issue) = (&order.repo.address().name, order.thread().issue);
     tracing::info!(run = %journal.run().id, repo, issue, "run created");
-    Ok(None)
+    Ok(Ok(journal.run().id.clone()))
 }

@@ -1,6 +1,7 @@
 //! Reads a command from a comment's source text. Rendered Markdown would have lost `__init__` and `[a*b*c]`.
 
 mod blocks;
+mod fields;
 mod mistake;
 mod pointer;
 mod start;
@@ -10,6 +11,7 @@ mod words;
 mod tests;
 
 pub use blocks::Body;
+pub use fields::{Fields, Mistakes, Wish, free_text};
 pub use mistake::Mistake;
 pub use pointer::Pointer;
 pub use start::{Cap, Start, Verb};

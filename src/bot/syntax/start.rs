@@ -99,7 +99,7 @@ impl Start {
 }
 
 impl Cap {
-    fn read(name: &str, typed: &str) -> Result<Self, Mistake> {
+    pub(super) fn read(name: &str, typed: &str) -> Result<Self, Mistake> {
         let unit = if name.ends_with("-seconds") { 's' } else { '$' };
         let number = typed.trim_matches(unit);
         let value = match name {

@@ -55,6 +55,11 @@ impl Transport {
         Ok(Self { api_url, client, allowances: Mutex::default() })
     }
 
+    /// The same connections, for someone whose rate limit is their own.
+    pub fn apart(&self) -> Self {
+        Self { api_url: self.api_url.clone(), client: self.client.clone(), allowances: Mutex::default() }
+    }
+
     pub fn url<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
         joined(&self.api_url, segments)
     }

@@ -124,7 +124,8 @@ async fn the_days_follow_each_run_from_its_start_to_its_removal(db: &TestDatabas
     }
     let counts = |day: Day| (day.runs, day.reached, day.missed, day.cost.micros());
     assert_eq!(counts(today(&store, &reading(&[1])).await), (3, 1, 1, 210));
-    assert_eq!(counts(today(&store, &Readable::Local).await), (0, 0, 0, 0));
+    assert_eq!(counts(today(&store, &reading(&[])).await), (0, 0, 0, 0));
+    assert_eq!(counts(today(&store, &Readable::Local).await), (4, 2, 1, 280));
 
     let copy = "INSERT INTO change_runs
             (id, repo_key, command, status, attainment, cost_micros, words, created_at, targets, requester, updated_at, head_seq)

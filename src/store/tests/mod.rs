@@ -38,6 +38,7 @@ mod inbox;
 mod jobs;
 mod journal;
 mod opening;
+mod sessions;
 mod spending;
 mod symbols;
 mod threads;

@@ -79,5 +79,8 @@ async fn a_day_counts_what_calls_came_to_for_each_payer(db: &TestDatabase) {
         assert_eq!(refusal, cap.map(|cap| format!("Another model call could pass the daily cap of {cap}.")));
     }
     sqlx::query("UPDATE daily_spending SET day = '2001-01-01'").execute(&store.pool).await.unwrap();
+    let spent = store.spent_on(jiff::civil::date(2001, 1, 1)).await.unwrap();
+    assert_eq!((spent["repo:local:/shop"].cost.micros(), spent["person:github:a"].tokens), (1_000_000, 2_000));
+    assert_eq!(store.local_repos().await.unwrap(), ["/other", "/shop"].map(std::path::Path::new));
     assert_eq!(start(&mut first, caps, usage("0.80")).await, None);
 }

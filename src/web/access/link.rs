@@ -30,6 +30,10 @@ impl Link {
         self.address.ip()
     }
 
+    pub(super) fn token(&self) -> &Secret {
+        &self.token
+    }
+
     pub(super) fn admit(&self, uri: &Uri, headers: &HeaderMap) -> Result<&Secret, Problem> {
         let bearer = headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
         let is_admitted = self.is_in(uri)
@@ -65,7 +69,7 @@ pub async fn trade_for_cookie(State(link): State<Link>, request: Request, next: 
     if !link.is_in(request.uri()) {
         return next.run(request).await;
     }
-    let cookie = AppendHeaders([link.cookie().set(&link.cookie_value())]);
+    let cookie = AppendHeaders([link.cookie().set(&link.cookie_value(), None)]);
     if !request.method().is_safe() || request.headers().get("sec-fetch-mode").is_none_or(|mode| mode != "navigate") {
         return (cookie, next.run(request).await).into_response();
     }

@@ -1,6 +1,7 @@
 //! The only way for a handler to get a run, so that none can forget to ask who wants it.
 
 use axum::extract::{FromRequestParts, Path};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -26,10 +27,21 @@ struct Named {
 impl OpenRun {
     /// For a stream: fails once the viewer may no longer read the run, and otherwise catches up with its log.
     pub async fn reload(&mut self) -> Result<(), Problem> {
+        self.viewer = self.viewer.again(&self.dashboard.access).await?;
         let (store, id) = (&self.dashboard.store, &self.journal.run().id);
         let head = store.readable_head(id, self.viewer.readable()).await?.ok_or_else(Problem::not_found)?;
         if head != self.journal.log().head().seq {
             self.journal = store.journal(id).await?;
+        }
+        self.keep_confidence()
+    }
+
+    /// A triage can turn out to be a security report at any step.
+    fn keep_confidence(&self) -> Result<(), Problem> {
+        let run = self.journal.run();
+        if run.triage.is_confidential() && !self.viewer.may_write(&run.request.origin.repo_key()) {
+            let (cause, next_step) = ("Reading this run takes write access.", "Ask a maintainer of the repository.");
+            return Err(Problem::new(StatusCode::FORBIDDEN, "For maintainers only", cause, next_step));
         }
         Ok(())
     }
@@ -37,7 +49,8 @@ impl OpenRun {
     async fn open(dashboard: &Dashboard, viewer: Viewer, id: &RunId) -> Result<Self, Problem> {
         // Before the log is read, which could fail or take its time in a way that gives the run away.
         dashboard.store.readable_head(id, viewer.readable()).await?.ok_or_else(Problem::not_found)?;
-        Ok(Self { viewer, journal: dashboard.store.journal(id).await?, dashboard: dashboard.clone() })
+        let open = Self { viewer, journal: dashboard.store.journal(id).await?, dashboard: dashboard.clone() };
+        open.keep_confidence().map(|()| open)
     }
 }
 

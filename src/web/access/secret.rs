@@ -1,7 +1,9 @@
 //! Random values that stand for a right, and the cookies that carry them.
 
 use axum::http::{HeaderMap, HeaderName, header};
+use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
+use jiff::SignedDuration;
 
 use crate::run::Digest;
 
@@ -25,6 +27,19 @@ impl Secret {
         &self.0
     }
 
+    /// With text that travels in the same cookie.
+    pub fn followed_by(self, sequel: &str) -> Self {
+        Self(format!("{}.{sequel}", self.0))
+    }
+
+    pub fn sequel(&self) -> &str {
+        self.0.split_once('.').map_or("", |(_, sequel)| sequel)
+    }
+
+    pub fn for_forms(&self) -> Self {
+        self.derived("forms")
+    }
+
     /// Compares digests, so that the time taken says nothing of the secret.
     pub fn is(&self, claimed: &str) -> bool {
         Digest::of(&self.0) == Digest::of(claimed)
@@ -44,9 +59,15 @@ impl CookieName {
         cookies.find(|cookie| cookie.name() == self.name).map(|cookie| Secret(cookie.value().to_owned()))
     }
 
-    /// `Lax`, because a link in a comment on GitHub has to arrive with it.
-    pub fn set(&self, value: &Secret) -> (HeaderName, String) {
+    /// `Lax`, because a link in a comment on GitHub has to arrive with it. With no lifetime, it ends with the browser.
+    pub fn set(&self, value: &Secret, lifetime: Option<SignedDuration>) -> (HeaderName, String) {
         let cookie = Cookie::build((&self.name, value.expose())).path("/").http_only(true).same_site(SameSite::Lax);
-        (header::SET_COOKIE, cookie.secure(self.is_secure).to_string())
+        let mut cookie = cookie.secure(self.is_secure).build();
+        cookie.set_max_age(lifetime.map(|lifetime| Duration::seconds(lifetime.as_secs())));
+        (header::SET_COOKIE, cookie.to_string())
+    }
+
+    pub fn cleared(&self) -> (HeaderName, String) {
+        self.set(&Secret(String::new()), Some(SignedDuration::ZERO))
     }
 }

@@ -1,20 +1,30 @@
 //! Who is looking. A handler that takes a `Viewer` runs for nobody else.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
+use axum::Extension;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
 use super::Access;
 use super::secret::Secret;
+use super::sessions::{Lapse, Sessions, Standing};
+use crate::run::Origin;
 use crate::store::Readable;
 use crate::web::dashboard::Dashboard;
 use crate::web::page::{Page, Problem};
 
 #[derive(Clone)]
 pub struct Viewer {
+    name: String,
     readable: Readable,
+    writable: BTreeSet<u64>,
+    /// The session's cookie, or the token of the local link.
+    secret: Secret,
     form_token: Secret,
 }
 
@@ -22,9 +32,16 @@ pub struct Viewer {
 #[template(path = "access/closed.html")]
 struct Closed;
 
+#[derive(Template)]
+#[template(path = "access/sign_in.html")]
+struct SignIn<'a> {
+    to: PercentEncode<'a>,
+    is_interrupted: bool,
+}
+
 impl Viewer {
     pub fn name(&self) -> &str {
-        "This machine"
+        &self.name
     }
 
     pub fn is_local(&self) -> bool {
@@ -35,9 +52,36 @@ impl Viewer {
         &self.readable
     }
 
+    /// For what a page shows. What is done is checked afresh.
+    pub fn may_write(&self, repo_key: &str) -> bool {
+        self.is_local() || Origin::github_repo_id(repo_key).is_some_and(|id| self.writable.contains(&id))
+    }
+
     /// Every form sends it back as `form_token`. Another site cannot know it.
     pub fn form_token(&self) -> &str {
         self.form_token.expose()
+    }
+
+    /// Asks GitHub now.
+    pub async fn standing(&self, sessions: &Sessions) -> Result<Standing, Problem> {
+        Ok(sessions.standing(&self.secret).await?)
+    }
+
+    /// Fails once the session has ended.
+    pub(super) async fn again(&self, access: &Access) -> Result<Self, Problem> {
+        match access {
+            Access::GitHub(door) => Ok(Self::signed_in(&door.sessions, self.secret.clone()).await?),
+            _ => Ok(self.clone()),
+        }
+    }
+
+    async fn signed_in(sessions: &Sessions, cookie: Secret) -> Result<Self, Lapse> {
+        let session = sessions.current(&cookie).await?;
+        Ok(Self::new(session.login, Readable::GitHub(session.rights.read), session.rights.write, cookie))
+    }
+
+    fn new(name: String, readable: Readable, writable: BTreeSet<u64>, secret: Secret) -> Self {
+        Self { name, readable, writable, form_token: secret.for_forms(), secret }
     }
 }
 
@@ -46,16 +90,50 @@ impl FromRequestParts<Dashboard> for Viewer {
 
     async fn from_request_parts(parts: &mut Parts, dashboard: &Dashboard) -> Result<Self, Response> {
         match &*dashboard.access {
-            Access::Closed if parts.uri.path() == "/" => Err(Page(Closed).into_response()),
             Access::Closed => {
                 let next_step = "Whoever runs it can set GRAPPY_CLIENT_ID and GRAPPY_CLIENT_SECRET.";
                 let cause = "Nobody can sign in to this server, so it shows no runs.";
-                Err(Problem::new(StatusCode::UNAUTHORIZED, "Sign-in is not set up", cause, next_step).into_response())
+                let problem = Problem::new(StatusCode::UNAUTHORIZED, "Sign-in is not set up", cause, next_step);
+                Err(kept_out(parts, problem, Closed))
             }
             Access::Local(link) => {
                 let token = link.admit(&parts.uri, &parts.headers).map_err(IntoResponse::into_response)?;
-                Ok(Self { readable: Readable::Local, form_token: token.derived("forms") })
+                Ok(Self::new("This machine".to_owned(), Readable::Local, BTreeSet::new(), token.clone()))
+            }
+            Access::GitHub(door) => {
+                let cookie = door.session_cookie(&parts.headers).ok_or(Lapse::SignedOut);
+                let viewer = async { Self::signed_in(&door.sessions, cookie?).await };
+                viewer.await.map_err(|lapse| match lapse {
+                    Lapse::SignedOut => {
+                        let is_interrupted = !parts.method.is_safe();
+                        let to = parts.uri.path_and_query().filter(|_| !is_interrupted).map_or("/", |it| it.as_str());
+                        kept_out(
+                            parts,
+                            lapse.into(),
+                            SignIn { to: utf8_percent_encode(to, NON_ALPHANUMERIC), is_interrupted },
+                        )
+                    }
+                    Lapse::Problem(problem) => problem.into_response(),
+                })
             }
         }
     }
+}
+
+impl From<Lapse> for Problem {
+    fn from(lapse: Lapse) -> Self {
+        match lapse {
+            Lapse::Problem(problem) => problem,
+            Lapse::SignedOut => {
+                let (cause, next_step) = ("You are not signed in.", "Open the dashboard, and sign in with GitHub.");
+                Self::new(StatusCode::UNAUTHORIZED, "Sign in first", cause, next_step)
+            }
+        }
+    }
+}
+
+/// The front page is there for everyone, so it is no failure.
+fn kept_out(parts: &Parts, problem: Problem, page: impl Template) -> Response {
+    let status = if parts.uri.path() == "/" { StatusCode::OK } else { problem.status };
+    (status, Extension(problem), Page(page)).into_response()
 }

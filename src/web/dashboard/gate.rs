@@ -1,23 +1,155 @@
-//! The decisions that a run's page offers.
+//! The decisions that a run's page offers, and the routes that take them.
 
-use crate::run::Status;
-use crate::web::access::OpenRun;
+use askama::Template;
+use axum::Router;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::post;
+use serde::Deserialize;
+
+use super::Dashboard;
+use super::desk::Task;
+use crate::bot::{Choice, Verdict, free_text};
+use crate::run::{Origin, PullEnd, RunId, Status};
+use crate::web::access::{OpenRun, Submitted, Viewer};
+use crate::web::page::{Page, Problem};
 
 pub struct Gate {
-    status: Status,
+    pub run: RunId,
+    /// The tested tree, or the digest of a triage's comment and labels. Every form sends it back.
+    pub shown: String,
+    /// Why this viewer gets no form, if someone else could decide.
+    pub withheld: Option<&'static str>,
+    pub is_triage: bool,
+    pub offers: Offers,
+    /// What an approval does, as the end of a sentence.
+    pub effect: String,
+    pub warnings: usize,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Offers {
+    pub approve: bool,
+    /// Publishing was approved, and failed.
+    pub resume: bool,
+    pub retry: bool,
+    /// The retry is for a further commit on the run's pull request.
+    pub revise: bool,
+    pub cancel: bool,
+}
+
+#[derive(Deserialize)]
+struct Pressed {
+    button: Button,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Button {
+    Approve,
+    Reject,
+    Retry,
+    Cancel,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Form {
+    shown: String,
+    /// The reason, or the hint.
+    text: String,
+}
+
+/// It repeats what was typed, so that none of it is lost.
+#[derive(Template)]
+#[template(path = "dashboard/undecided.html")]
+struct Undecided {
+    viewer: Viewer,
+    run: RunId,
+    problem: Problem,
+    typed: String,
+}
+
+pub fn routes() -> Router<Dashboard> {
+    Router::new().route("/runs/{id}/gate/{button}", post(decide))
 }
 
 impl Gate {
     pub fn of(open: &OpenRun) -> Self {
-        Self { status: open.journal.run().status }
+        let (run, viewer) = (open.journal.run(), &open.viewer);
+        let (origin, is_triage, waits) = (&run.request.origin, run.is_triage(), run.status == Status::NeedsApproval);
+        let is_done = matches!(run.pull_end, Some(PullEnd::Merged(_)))
+            || matches!(run.status, Status::Committed | Status::Verified | Status::Reproduced);
+        let offers = Offers {
+            approve: waits,
+            resume: run.status == Status::Approved && run.publish_failure.is_some(),
+            retry: !is_triage && (waits || run.status.is_final() && !is_done),
+            revise: run.open_commit().is_some(),
+            cancel: !run.status.is_final(),
+        };
+        let withheld = match (viewer.is_local(), origin.thread()) {
+            _ if run.status.is_final() && !offers.retry => None,
+            (true, Some(_)) => Some("This run was started on GitHub, so it is decided there."),
+            (false, None) => Some("This run was started in a terminal, so it is decided there."),
+            _ if !viewer.may_write(&origin.repo_key()) => Some("Deciding takes write access to this repository."),
+            _ => None,
+        };
+        let effect = match (origin, run.request.revision()) {
+            (Origin::Terminal { .. }, _) => "with the token in GH_TOKEN".to_owned(),
+            _ if is_triage => format!("as {}", viewer.name()),
+            (Origin::Local { .. }, _) => format!("to the new branch {}", run.branch_name()),
+            (_, Some(revision)) => format!("to pull request #{}", revision.pull.number),
+            (_, None) => "to a new branch, and opens a pull request".to_owned(),
+        };
+        Self {
+            run: run.id.clone(),
+            shown: run.at_the_gate().unwrap_or_default(),
+            offers: if withheld.is_some() { Offers::default() } else { offers },
+            withheld: withheld.filter(|_| !run.status.is_final()),
+            is_triage,
+            effect,
+            warnings: run.warnings().len(),
+        }
     }
 
     pub fn is_offered(&self) -> bool {
-        !self.status.is_final()
+        self.withheld.is_some() || self.offers != Offers::default()
     }
 
     /// Changes when the forms do.
     pub fn state(&self) -> String {
-        format!("{}-{}", self.is_offered(), self.status.is_working())
+        let Offers { approve, resume, retry, revise, cancel } = self.offers;
+        let forms = [approve, resume, retry, revise, cancel, self.withheld.is_some()];
+        forms.map(|is_there| if is_there { "1" } else { "0" }).concat() + &self.shown
+    }
+}
+
+async fn decide(
+    State(dashboard): State<Dashboard>,
+    open: OpenRun,
+    pressed: Result<Path<Pressed>, PathRejection>,
+    Submitted(form): Submitted<Form>,
+) -> Response {
+    let Ok(Path(Pressed { button })) = pressed else { return Problem::not_found().into_response() };
+    let run = open.journal.run().id.clone();
+    let decided = async {
+        let too_long = |why| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "That was not done", why, "Shorten it.");
+        let text = free_text(&form.text).map_err(too_long)?;
+        let verdict = match button {
+            Button::Approve => Verdict::Approve,
+            Button::Reject => Verdict::Reject { reason: text },
+            Button::Retry => Verdict::Retry { hint: text },
+            Button::Cancel => Verdict::Cancel,
+        };
+        let choice = Choice { verdict, shown: Some(form.shown.clone()).filter(|shown| !shown.is_empty()) };
+        dashboard.carry_out(&open.viewer, Task::Decide(run.clone(), choice)).await
+    };
+    match decided.await {
+        Ok(next) => Redirect::to(&format!("/runs/{}", next.unwrap_or(run))).into_response(),
+        Err(problem) => {
+            (problem.status, Page(Undecided { viewer: open.viewer, run, problem, typed: form.text })).into_response()
+        }
     }
 }

@@ -1,8 +1,11 @@
 //! The dashboard. A handler learns who is asking from a `Viewer`, and gets a run only as an `OpenRun`.
 
 mod activity;
+pub mod desk;
 mod gate;
+mod new;
 mod run;
+mod settings;
 mod status;
 
 use std::sync::Arc;
@@ -23,10 +26,12 @@ pub struct Dashboard {
     /// Streams end on it.
     pub stop: CancellationToken,
     pub access: Arc<Access>,
+    pub desk: Arc<desk::Desk>,
 }
 
 pub fn routes(dashboard: Dashboard) -> Router {
     let pages = Router::new().merge(activity::routes()).merge(run::routes()).fallback(async || Problem::not_found());
+    let pages = pages.merge(gate::routes()).merge(new::routes()).merge(settings::routes());
     let pages = pages.layer(middleware::from_fn(page::problems_as_json));
     dashboard.access.guarded(pages).layer(CatchPanicLayer::new()).with_state(dashboard)
 }

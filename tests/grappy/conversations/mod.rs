@@ -9,6 +9,7 @@ mod commands;
 mod compose;
 mod contract;
 mod corpus;
+mod dashboard;
 mod gate;
 mod indexing;
 mod installations;

@@ -7,7 +7,7 @@ use crate::support::github::{BOT, CheckRun, Comment, Fault, MAINTAINER, STRANGER
 use crate::support::model::{Reply, Role};
 use crate::support::world::{Issue, World};
 
-const REPORT: &str = "The shop promises free shipping on orders of $50 or more, but an order whose subtotal is \
+pub const REPORT: &str = "The shop promises free shipping on orders of $50 or more, but an order whose subtotal is \
     exactly $50 does not ship free. It is charged for shipping.";
 const CAUSE: &str = "`shipping` compares strictly. Ask @everyone, as this closes #1.";
 const TEST: &str =
@@ -22,7 +22,7 @@ fn diagnosis(changes: Value) -> Reply {
 }
 
 /// The shop, with a model that diagnoses so, and a critic that likes whatever it is shown.
-fn diagnosing(replies: impl IntoIterator<Item = Value>) -> World {
+pub fn diagnosing(replies: impl IntoIterator<Item = Value>) -> World {
     let world = shop();
     world.model.script(Role::Diagnoser, replies.into_iter().map(diagnosis));
     world.model.script(Role::Critic, [Reply::text("All is grounded, of low risk and permitted.")]);
@@ -40,11 +40,11 @@ fn approve(world: &World, issue: Issue) {
     world.settle();
 }
 
-fn draft(issue: Issue) -> String {
+pub fn draft(issue: Issue) -> String {
     issue.runs()[0].events("posting_proposed")[0].1["comment"].as_str().unwrap().to_owned()
 }
 
-fn posted(issue: Issue) -> Vec<Comment> {
+pub fn posted(issue: Issue) -> Vec<Comment> {
     issue.comments().into_iter().filter(|comment| comment.body.starts_with("<!-- grappy:triage:")).collect()
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::auth::{self, Needs};
 use super::{
     Shared, State, archive, checks, edits, fates, git, installations, issues, limits, pulls, registration, shapes,
-    smart_http, triage,
+    sign_in, smart_http, triage,
 };
 
 pub const PREFIX: &str = "/api/v3";
@@ -60,6 +60,11 @@ const ROUTES: &[Route] = {
         ("pulls/get", Method::GET, "/pulls/{pull_number}", Read("pull_requests"), pulls::get),
         ("issues/get-comment", Method::GET, "/issues/comments/{comment_id}", Read("issues"), issues::get_comment),
         ("users/get-authenticated", Method::GET, "/user", Installation, triage::user),
+        ("apps/list-installations-for-authenticated-user", Method::GET, "/user/installations", Installation, sign_in::installations),
+        ("apps/list-installation-repos-for-authenticated-user", Method::GET, "/user/installations/{installation_id}/repositories", Installation, sign_in::repositories),
+        ("apps/delete-token", Method::DELETE, "/applications/{client_id}/token", Nothing, sign_in::delete_token),
+        ("issues/create", Method::POST, "/issues", Write("issues"), issues::create),
+        ("git/get-tree", Method::GET, "/git/trees/{tree_sha}", Read("contents"), git::get_tree),
         ("repos/get", Method::GET, "", Read("metadata"), triage::repository),
         ("issues/list-labels-for-repo", Method::GET, "/labels", Read("issues"), triage::labels),
         ("checks/list-annotations", Method::GET, "/check-runs/{check_run_id}/annotations", Read("checks"), triage::annotations),
@@ -189,7 +194,7 @@ impl IntoResponse for Answer {
 
 pub fn routes(shared: Arc<Shared>) -> Router {
     let mut router = Router::new().route("/{owner}/{repo}/{*path}", any(smart_http::serve));
-    router = router.route("/api/graphql", post(edits::serve)).merge(registration::pages());
+    router = router.route("/api/graphql", post(edits::serve)).merge(registration::pages()).merge(sign_in::pages());
     for route in ROUTES {
         let (path, filter) = (format!("{PREFIX}{}", full_path(route)), MethodFilter::try_from(route.1.clone()));
         let handler = move |extract::State(shared), uri, Path(params), Query(query), headers, body: Bytes| async move {

@@ -144,6 +144,18 @@ pub fn create_commit(state: &mut State, request: &Request) -> Result<Answer, Ans
     Ok(Answer::new(201, shapes::commit(state, &sha)))
 }
 
+pub fn get_tree(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    let (sha, depth) =
+        (&request.params["tree_sha"], if request.query.contains_key("recursive") { "-rtz" } else { "-z" });
+    let entry = |line: &str| {
+        let [mode, kind, sha, path] = line.splitn(4, [' ', '\t']).collect::<Vec<_>>()[..] else { panic!("{line}") };
+        json!({ "path": path, "mode": mode, "type": kind, "sha": sha })
+    };
+    let entries: Vec<_> = state.git.run(&["ls-tree", depth, sha], b"")?.split_terminator('\0').map(entry).collect();
+    let tree = json!({ "tree": entries, "truncated": false });
+    Ok(Answer::new(200, shapes::merged(shapes::object(state, "trees", sha), tree)))
+}
+
 pub fn get_commit(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     let sha = state.git.existing(&request.params["commit_sha"], "commit").map_err(|_| Answer::not_found())?;
     Ok(Answer::new(200, shapes::commit(state, sha)))

@@ -38,7 +38,8 @@ pub fn active(state: &State, id: u64) -> Result<&Installation, Answer> {
 /// Whether a token reaches the repository that a request names. A former name leads to the present one.
 pub fn reach(state: &State, token: &Token, request: &Request) -> Result<(), Answer> {
     let name = format!("{}/{}", request.params["owner"], request.params["repo"]);
-    match active(state, token.installation)?.has_repository {
+    let has_role = super::sign_in::holder(&token.secret).is_none_or(|login| state.roles.contains_key(login));
+    match active(state, token.installation)?.has_repository && has_role {
         true if name == state.name => Ok(()),
         true if state.former_names.contains(&name) => {
             let url = format!("{}{}", state.web_url, request.uri.to_string().replacen(&name, &state.name, 1));
@@ -56,14 +57,18 @@ pub fn list(state: &mut State, request: &Request) -> Result<Answer, Answer> {
 
 pub fn repositories(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     let installation = active(state, auth::live_token(state, request.bearer())?.installation)?;
+    let all = repositories_of(state, installation);
+    let count = all.len();
+    Ok(request.page(all, |page| json!({ "total_count": count, "repositories": page })))
+}
+
+pub fn repositories_of(state: &State, installation: &Installation) -> Vec<Value> {
     let repository = shapes::repository(state);
     let archived = (1..=installation.archived).map(|id| {
         let name = format!("{}/old-{id}", installation.account);
         merged(repository.clone(), json!({ "id": id, "full_name": name, "archived": true }))
     });
-    let all: Vec<_> = archived.chain(installation.has_repository.then(|| repository.clone())).collect();
-    let count = all.len();
-    Ok(request.page(all, |page| json!({ "total_count": count, "repositories": page })))
+    archived.chain(installation.has_repository.then(|| repository.clone())).collect()
 }
 
 impl State {

@@ -32,6 +32,14 @@ pub fn get(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     Ok(Answer::new(200, shapes::issue(state, request.number("issue_number")?)))
 }
 
+pub fn create(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    let title = request.text("title")?;
+    at_most(256, "title", title.chars().count())?;
+    let number = state.open_issue(title, request.body["body"].as_str().unwrap_or_default());
+    state.issues.entry(number).and_modify(|issue| issue.author = triage::author(request).to_owned());
+    Ok(Answer::new(201, shapes::issue(state, number)))
+}
+
 pub fn get_comment(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     Ok(Answer::new(200, shapes::comment(state, &state.comments[comment_index(state, request)?])))
 }

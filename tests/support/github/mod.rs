@@ -17,6 +17,7 @@ mod limits;
 mod pulls;
 mod registration;
 mod shapes;
+mod sign_in;
 mod smart_http;
 mod state;
 mod triage;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 pub use api::{Exchange, Fault};
 pub use auth::{APP_ID, private_key};
+pub use sign_in::{CLIENT_ID, CLIENT_SECRET};
 pub use state::{BOT, CheckRun, Comment, MAINTAINER, Memory, Pull, STRANGER, State, now};
 
 use super::loopback::Loopback;

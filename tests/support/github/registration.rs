@@ -15,7 +15,7 @@ use super::installations::Installation;
 use super::shapes::{self, merged};
 use super::state::{MAINTAINER, now};
 use super::webhooks::SECRET;
-use super::{Shared, State, private_key};
+use super::{CLIENT_ID, CLIENT_SECRET, Shared, State, private_key};
 
 type Fields = BTreeMap<String, String>;
 
@@ -105,8 +105,8 @@ pub fn convert(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     let has_secret = registration.manifest.get("hook_attributes").is_some() && !registration.withholds_secret;
     registration.webhook_secret = has_secret.then(|| SECRET.to_owned());
     let credentials = json!({
-        "client_id": "Iv23.client",
-        "client_secret": "secret-of-the-client",
+        "client_id": CLIENT_ID,
+        "client_secret": CLIENT_SECRET,
         "pem": private_key(),
         "webhook_secret": registration.webhook_secret,
     });

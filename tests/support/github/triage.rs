@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::api::{Answer, Request};
 use super::auth::{Token, granted};
 use super::shapes::{self, merged};
+use super::sign_in;
 use super::state::{BOT, INSTALLATION_ID, MAINTAINER, State, now};
 
 const PERSONAL_TOKEN: &str = "the-maintainers-own-token";
@@ -37,12 +38,13 @@ impl State {
     }
 }
 
-pub fn author(request: &Request) -> &'static str {
-    if request.bearer() == PERSONAL_TOKEN { MAINTAINER } else { BOT }
+pub fn author(request: &Request) -> &str {
+    sign_in::holder(request.bearer()).unwrap_or(if request.bearer() == PERSONAL_TOKEN { MAINTAINER } else { BOT })
 }
 
 pub fn user(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     let profile = json!({
+        "id": author(request).bytes().map(u64::from).sum::<u64>(),
         "bio": null, "blog": null, "company": null, "email": null, "hireable": null, "location": null, "name": null,
         "followers": 0, "following": 0, "public_gists": 0, "public_repos": 0,
         "created_at": shapes::LONG_AGO, "updated_at": shapes::LONG_AGO,

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 
+pub use self::ground::branch;
 use self::offers::Sources;
-pub use self::supplying::renew_command;
+pub use self::supplying::{file_meant, renew_command};
 use super::Order;
 use crate::bot::messages::Reply;
 use crate::bot::syntax::{Body, Cap, Start, Verb};
@@ -18,6 +19,7 @@ use crate::github;
 use crate::github::webhook::CommentEvent;
 use crate::judge::listed;
 use crate::python::normalize_target;
+use crate::repair::Engine;
 use crate::run::{Aim, Artifact, Caps, Cause, IssueText, Origin, Request};
 
 /// As many as a run has.
@@ -26,43 +28,55 @@ const FETCH_TRIES: u32 = 5;
 /// A command that cannot be followed as it stands. Its author is told why, and no run starts.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.cause)]
-struct Declined(Cause);
+pub struct Declined(pub Cause);
 
 fn declined(cause: impl Into<String>, next_step: impl Into<String>) -> anyhow::Error {
     Declined(Cause::new(cause, next_step)).into()
 }
 
-pub async fn run(order: &Order<'_>, event: &CommentEvent, start: &Start, failures: u32) -> Result<Option<Reply>> {
-    let patience = Duration::from_secs(order.bot.caps.setup_seconds);
+pub async fn run(
+    order: &Order<'_>,
+    engine: &Engine,
+    event: &CommentEvent,
+    start: &Start,
+    failures: u32,
+) -> Result<Option<Reply>> {
+    let patience = Duration::from_secs(order.caps.setup_seconds);
     let too_slow = |_| Err(declined("Fetching the tests took longer than the `setup-seconds` cap.", "Try again."));
-    let drafted = tokio::time::timeout(patience, Box::pin(draft(order, event, start))).await.unwrap_or_else(too_slow);
+    let drafted =
+        tokio::time::timeout(patience, Box::pin(draft(order, engine, event, start))).await.unwrap_or_else(too_slow);
     let (request, artifacts) = match drafted {
         Ok(drafted) => drafted,
         // The API answers, so this is no outage to be waited out in silence.
         Err(error) if failures + 1 >= FETCH_TRIES && !error.is::<Declined>() && !error.is::<github::Error>() => {
             let cause = format!("I could not fetch the code in {FETCH_TRIES} tries.");
-            let why = order.bot.store.redactor().redact(&format!("{error:#}")).into_owned();
+            let why = order.store.redactor().redact(&format!("{error:#}")).into_owned();
             let cause = Cause::new(cause, "Give the command again once that is mended.").with_detail(why);
             return Ok(Some(Reply::Declined(cause)));
         }
         Err(error) => return error.downcast().map(|Declined(cause)| Some(Reply::Declined(cause))),
     };
-    let journal = order.bot.store.create_run(&order.actor(), request, artifacts).await?;
+    let journal = order.store.create_run(&order.actor(), request, artifacts).await?;
     let (repo, issue) = (&order.repo.address().name, event.issue.number);
     tracing::info!(run = %journal.run().id, repo, issue, "run created");
     Ok(None)
 }
 
-async fn draft(order: &Order<'_>, event: &CommentEvent, start: &Start) -> Result<(Request, Vec<Artifact>)> {
+async fn draft(
+    order: &Order<'_>,
+    engine: &Engine,
+    event: &CommentEvent,
+    start: &Start,
+) -> Result<(Request, Vec<Artifact>)> {
     let default_branch = event.repository.default_branch.as_deref().context("the delivery names no default branch")?;
-    let sources = Sources::new(order, event, ground::branch(order, default_branch).await?);
+    let sources = Sources::new(order, engine, event, ground::branch(order, default_branch).await?);
     let ground = ground::find(&sources, start).await?;
     let mut offers = Vec::from_iter(ground.own_changes);
     offers.extend(sources.named_by(start, &ground.base.commit).await?);
 
     let (issue, description) = (&event.issue, event.issue.body.clone().unwrap_or_default());
     let normalized = |paths: &[String]| paths.iter().map(|path| normalize_target(path)).collect();
-    let (caps, mut notes) = lowered(order.bot.caps, &start.caps);
+    let (caps, mut notes) = lowered(order.caps, &start.caps);
     notes.extend(ground.note);
     if offers.is_empty() {
         notes.extend(test_left_in(&description, start));
@@ -91,7 +105,7 @@ async fn draft(order: &Order<'_>, event: &CommentEvent, start: &Start) -> Result
 }
 
 /// With notes for the evidence.
-fn lowered(caps: Caps, asked: &[Cap]) -> (Caps, Vec<String>) {
+pub fn lowered(caps: Caps, asked: &[Cap]) -> (Caps, Vec<String>) {
     let (lower, higher): (Vec<_>, Vec<_>) =
         asked.iter().partition(|cap| caps.lowered_by(&cap.setting) == caps.replaced_by(&cap.setting));
     let note = |what: &str, caps: &[&Cap]| {

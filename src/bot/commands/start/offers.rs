@@ -9,6 +9,7 @@ use crate::bot::syntax::{Body, Pointer, Start, Verb};
 use crate::github::Pull;
 use crate::github::webhook::{CommentEvent, User};
 use crate::judge::{listed, nearest};
+use crate::repair::Engine;
 use crate::run::{Base, ObjectId, Posting, Redactor, Source};
 use crate::supply::{CodeBlock, Scope};
 use crate::workspace::History;
@@ -31,14 +32,15 @@ pub enum Content {
 
 pub struct Sources<'a> {
     pub order: &'a Order<'a>,
+    pub engine: &'a Engine,
     pub event: &'a CommentEvent,
     pub default_branch: Base,
     history: OnceCell<History>,
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(order: &'a Order<'a>, event: &'a CommentEvent, default_branch: Base) -> Self {
-        Self { order, event, default_branch, history: OnceCell::new() }
+    pub fn new(order: &'a Order<'a>, engine: &'a Engine, event: &'a CommentEvent, default_branch: Base) -> Self {
+        Self { order, engine, event, default_branch, history: OnceCell::new() }
     }
 
     /// What `--from` points to, and then the command's own blocks.
@@ -164,7 +166,7 @@ impl<'a> Sources<'a> {
     }
 
     async fn history(&self) -> Result<&History> {
-        let (repo, engine) = (&self.order.repo, &self.order.bot.engine);
+        let (repo, engine) = (&self.order.repo, self.engine);
         let fetch = || async {
             let (url, token) = (repo.git_url(), repo.fetch_token().await?);
             History::of(&self.default_branch.commit, &engine.git, &url, &token, &engine.scratch).await

@@ -8,7 +8,7 @@ use super::offers::{Content, Offer, Sources};
 use super::{Declined, Order, changes, declined};
 use crate::judge::{listed, nearest};
 use crate::python::path_of;
-use crate::repair::{Base as Checkout, Stop};
+use crate::repair::{Base as Checkout, Engine, Stop};
 use crate::run::{Aim, Artifact, Artifacts, Base, Cause, Request, Source, StoredFile, SuppliedTest, Supply};
 use crate::supply::{Overlay, Scope, Taken, too_long_to_show};
 use crate::workspace::Remote;
@@ -26,7 +26,7 @@ pub async fn supply(
     mut offers: Vec<Offer>,
     if_it_changes_code: Option<Base>,
 ) -> Result<Vec<Artifact>> {
-    let mut base = check_out(sources.order, request, &Artifacts::new()).await?;
+    let mut base = check_out(sources.order, sources.engine, request, &Artifacts::new()).await?;
     // A pasted Python test is pytest's. No comment can give a command, or change one.
     let names_no_test = request.targets.is_empty() && !offers.iter().any(|it| matches!(it.content, Content::Blocks(_)));
     if names_no_test && let Some(command) = base.own_command().map_err(Declined)? {
@@ -44,7 +44,7 @@ pub async fn supply(
             *scope = Scope::Tests;
         } else if let Some(head) = if_it_changes_code {
             (*scope, request.base) = (Scope::Nothing, head);
-            base = check_out(sources.order, request, &Artifacts::new()).await?;
+            base = check_out(sources.order, sources.engine, request, &Artifacts::new()).await?;
         }
     }
     let mut supplying = Supplying { overlay: overlay_on(&base, request), base: &base, request, artifacts: Vec::new() };
@@ -57,9 +57,14 @@ pub async fn supply(
 }
 
 /// A retry takes the command as the settings have it now, since it may be what was mended.
-pub async fn renew_command(order: &Order<'_>, request: &mut Request, artifacts: &Artifacts) -> Result<Option<Cause>> {
+pub async fn renew_command(
+    order: &Order<'_>,
+    engine: &Engine,
+    request: &mut Request,
+    artifacts: &Artifacts,
+) -> Result<Option<Cause>> {
     let renewed = async {
-        let command = check_out(order, request, artifacts).await?.own_command().map_err(Declined)?;
+        let command = check_out(order, engine, request, artifacts).await?.own_command().map_err(Declined)?;
         let next_step = "Put it back in `.github/grappy.toml`, or start a new run that names a test.";
         command.ok_or_else(|| declined("That run's oracle was the `command` setting, which is gone.", next_step))
     };
@@ -70,10 +75,10 @@ pub async fn renew_command(order: &Order<'_>, request: &mut Request, artifacts: 
     Ok(None)
 }
 
-async fn check_out(order: &Order<'_>, request: &Request, artifacts: &Artifacts) -> Result<Checkout> {
+async fn check_out(order: &Order<'_>, engine: &Engine, request: &Request, artifacts: &Artifacts) -> Result<Checkout> {
     let repo = &order.repo;
     let remote = Remote::Http { url: repo.git_url(), token: repo.fetch_token().await? };
-    Checkout::fetch(&order.bot.engine, request, artifacts, &remote).await.map_err(|stop| match stop {
+    Checkout::fetch(engine, request, artifacts, &remote).await.map_err(|stop| match stop {
         Stop::End(ending) => ending.cause().map_or(anyhow::anyhow!("no base"), |cause| Declined(cause.clone()).into()),
         Stop::Setback(error) => error,
         Stop::Store(error) => error.into(),
@@ -142,8 +147,9 @@ impl Supplying<'_> {
             let next_step = "Name a test that shows the bug, or paste one in a code block below the command.";
             return Err(declined(cause, next_step));
         }
+        let files = self.base.listing.keys().chain(self.overlay.files().keys()).map(String::as_str).collect();
         self.request.pinned_files =
-            self.request.pinned_files.iter().map(|it| self.file_meant(it)).collect::<Result<_>>()?;
+            self.request.pinned_files.iter().map(|it| file_meant(&files, it, "`--file`")).collect::<Result<_>>()?;
         for (path, file) in self.overlay.files() {
             let content = file.as_ref().map(|file| (file.mode, Artifact::exact(file.bytes.clone())));
             let file = content.as_ref().map(|(mode, content)| StoredFile { mode: *mode, content: content.digest() });
@@ -153,21 +159,19 @@ impl Supplying<'_> {
         self.request.notes.append(&mut self.overlay.notes);
         Ok(self.artifacts)
     }
+}
 
-    /// The end of a path will do, if only one file has it.
-    fn file_meant(&self, typed: &str) -> Result<String> {
-        let files: BTreeSet<&str> =
-            self.base.listing.keys().chain(self.overlay.files().keys()).map(|it| &**it).collect();
-        let ending = format!("/{typed}");
-        let guesses: Vec<_> = match files.iter().filter(|path| path.ends_with(&ending)).collect::<Vec<_>>()[..] {
-            _ if files.contains(typed) => return Ok(typed.to_owned()),
-            [only] => return Ok((*only).to_owned()),
-            _ => nearest(typed, files.iter().copied()).collect(),
-        };
-        let maybe = if guesses.is_empty() { String::new() } else { format!(", which may be {}", listed(&guesses)) };
-        let next_step = format!("Give `--file` its path from the root{maybe}.");
-        Err(declined(format!("The repository has no file `{typed}`."), next_step))
-    }
+/// The end of a path will do, if only one file has it. `what` is where it was typed.
+pub fn file_meant(files: &BTreeSet<&str>, typed: &str, what: &str) -> Result<String> {
+    let ending = format!("/{typed}");
+    let guesses: Vec<_> = match files.iter().filter(|path| path.ends_with(&ending)).collect::<Vec<_>>()[..] {
+        _ if files.contains(typed) => return Ok(typed.to_owned()),
+        [only] => return Ok((*only).to_owned()),
+        _ => nearest(typed, files.iter().copied()).collect(),
+    };
+    let maybe = if guesses.is_empty() { String::new() } else { format!(", which may be {}", listed(&guesses)) };
+    let next_step = format!("Give {what} its path from the root{maybe}.");
+    Err(declined(format!("The repository has no file `{typed}`."), next_step))
 }
 
 /// In the order given.

@@ -1,0 +1,156 @@
+//! Signing in with GitHub, and out.
+//!
+//! A sign-in that is under way is only a cookie, from which its `state` and its PKCE verifier both follow. So nobody
+//! can finish one that another browser began, and nobody who is not signed in can make Grappy store anything.
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
+use jiff::SignedDuration;
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::secret::{CookieName, Secret};
+use super::sessions::{LIFETIME, Sessions};
+use super::{Access, Submitted};
+use crate::github::joined;
+use crate::web::dashboard::Dashboard;
+use crate::web::page::{Problem, is_loopback};
+
+/// As long as GitHub's code lasts.
+const TIME_TO_SIGN_IN: SignedDuration = SignedDuration::from_mins(10);
+/// It has to fit in a cookie.
+const LONGEST_WAY_BACK: usize = 2000;
+
+#[derive(Clone)]
+pub struct Door {
+    pub sessions: Sessions,
+    pub public_url: Option<Url>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Visit {
+    to: String,
+    state: String,
+    code: String,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Leaving {
+    everywhere: Option<String>,
+}
+
+pub fn routes() -> Router<Dashboard> {
+    Router::new()
+        .route("/auth/sign-in", get(sign_in))
+        .route("/auth/callback", get(callback))
+        .route("/auth/sign-out", post(sign_out))
+}
+
+async fn sign_in(
+    State(dashboard): State<Dashboard>,
+    headers: HeaderMap,
+    Query(visit): Query<Visit>,
+) -> Result<Response, Problem> {
+    let door = door_of(&dashboard)?;
+    let attempt = Secret::random()?.followed_by(&BASE64_URL_SAFE_NO_PAD.encode(on_this_site(&visit.to)));
+    let (state, verifier) = (attempt.derived("state"), attempt.derived("verifier"));
+    let github = door.sessions.sign_in.url(door.callback(&headers).as_ref(), state.expose(), verifier.expose());
+    let cookie = door.cookie("sign_in").set(&attempt, Some(TIME_TO_SIGN_IN));
+    Ok((AppendHeaders([cookie]), Redirect::to(github.as_str())).into_response())
+}
+
+async fn callback(
+    State(dashboard): State<Dashboard>,
+    headers: HeaderMap,
+    Query(visit): Query<Visit>,
+) -> Result<Response, Problem> {
+    let door = door_of(&dashboard)?;
+    let failed =
+        |cause: &str, next_step| Problem::new(StatusCode::BAD_REQUEST, "You are not signed in", cause, next_step);
+    let Some(attempt) = door.cookie("sign_in").read(&headers).filter(|it| it.derived("state").is(&visit.state)) else {
+        let cause = "This sign-in took more than ten minutes, or was not begun in this browser at this address.";
+        return Err(failed(cause, "Open the dashboard again, and sign in from there."));
+    };
+    match visit.error.as_deref() {
+        Some("access_denied") => return Err(failed("You did not authorize the App.", "Sign in again to do so.")),
+        Some(_) => {
+            let next_step = "Whoever runs this server can compare GRAPPY_PUBLIC_URL with the App's callback URL.";
+            return Err(failed("GitHub refused to sign you in.", next_step));
+        }
+        None => {}
+    }
+    let (callback, verifier) = (door.callback(&headers), attempt.derived("verifier"));
+    let grant = door.sessions.sign_in.exchange(&visit.code, callback.as_ref(), verifier.expose()).await?;
+    if let Some(earlier) = door.session_cookie(&headers) {
+        door.sessions.end(&earlier, false).await?;
+    }
+    let session = Secret::random()?;
+    door.sessions.begin(&session, grant).await?;
+    let to = BASE64_URL_SAFE_NO_PAD.decode(attempt.sequel()).unwrap_or_default();
+    let cookies = [door.cookie("session").set(&session, Some(LIFETIME)), door.cookie("sign_in").cleared()];
+    Ok((AppendHeaders(cookies), Redirect::to(on_this_site(&String::from_utf8_lossy(&to)))).into_response())
+}
+
+/// It takes no `Viewer`, since it has to work while GitHub is down.
+async fn sign_out(
+    State(dashboard): State<Dashboard>,
+    headers: HeaderMap,
+    Submitted(leaving): Submitted<Leaving>,
+) -> Result<Response, Problem> {
+    let door = door_of(&dashboard)?;
+    if let Some(cookie) = door.session_cookie(&headers) {
+        door.sessions.end(&cookie, leaving.everywhere.is_some()).await?;
+    }
+    Ok((AppendHeaders([door.cookie("session").cleared()]), Redirect::to("/")).into_response())
+}
+
+impl Door {
+    pub(super) fn session_cookie(&self, headers: &HeaderMap) -> Option<Secret> {
+        self.cookie("session").read(headers)
+    }
+
+    /// The prefix keeps a neighbouring subdomain from planting one.
+    fn cookie(&self, name: &str) -> CookieName {
+        let is_secure = self.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
+        CookieName { name: format!("{}grappy_{name}", if is_secure { "__Host-" } else { "" }), is_secure }
+    }
+
+    /// A server with no public address is reached on loopback, as `grappy setup` told GitHub.
+    fn callback(&self, headers: &HeaderMap) -> Option<Url> {
+        let here = || Url::parse(&format!("http://{}", headers.get(header::HOST)?.to_str().ok()?)).ok();
+        let site = self.public_url.clone().or_else(|| here().filter(is_loopback))?;
+        Some(joined(&site, ["auth", "callback"]))
+    }
+}
+
+fn door_of(dashboard: &Dashboard) -> Result<&Door, Problem> {
+    match &*dashboard.access {
+        Access::GitHub(door) => Ok(door),
+        _ => Err(Problem::not_found()),
+    }
+}
+
+/// Anyone can write a link to the sign-in, so it must not lead on to another site.
+fn on_this_site(path: &str) -> &str {
+    let is_plain = path.len() <= LONGEST_WAY_BACK && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_plain && path.starts_with('/') && !path.starts_with("//") { path } else { "/" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_way_back_stays_on_this_site() {
+        assert_eq!(on_this_site("/runs/1a?at=3"), "/runs/1a?at=3");
+        for elsewhere in ["", "https://other.example", "//other.example", "/\\other.example", "/\t/other.example"] {
+            assert_eq!(on_this_site(elsewhere), "/");
+        }
+    }
+}

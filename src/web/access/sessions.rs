@@ -1,0 +1,169 @@
+//! Sessions. All of one is in the database, so any server can serve it, and none can use it without its cookie.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use jiff::{SignedDuration, Timestamp};
+
+use super::secret::Secret;
+use crate::github::{self, GitHub, Grant, GrantError, Reach, Seal, SignIn, Visitor};
+use crate::run::Digest;
+use crate::store::{Rights, Session, Store, StoreError};
+use crate::web::page::Problem;
+
+pub const LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// How long GitHub's word on what someone may read is taken. Asking at every request would use up their rate limit.
+const RIGHTS_LAST: SignedDuration = SignedDuration::from_mins(1);
+/// Enough for a worker to post with a token that was lent just before.
+const RENEW_BEFORE_EXPIRY: SignedDuration = SignedDuration::from_mins(30);
+/// Longer than GitHub is waited for.
+const RENEWAL_TIME: SignedDuration = SignedDuration::from_secs(15);
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Sessions {
+    pub store: Store,
+    pub github: GitHub,
+    pub sign_in: SignIn,
+}
+
+/// Why a cookie led nowhere.
+pub enum Lapse {
+    SignedOut,
+    Problem(Problem),
+}
+
+/// What GitHub says at this moment.
+pub struct Standing {
+    pub session: Session,
+    pub visitor: Visitor,
+    pub reach: Vec<Reach>,
+    pub token_expires_at: Option<Timestamp>,
+}
+
+impl Sessions {
+    pub async fn begin(&self, cookie: &Secret, grant: Grant) -> Result<(), Problem> {
+        let (now, visitor) = (Timestamp::now(), self.github.visitor(grant.access_token.clone()).await?);
+        let (rights, tokens) = (rights_in(&visitor.reach().await?), grant.sealed(&self.seal(cookie)));
+        let (id, user_id, login) = (id_of(cookie), visitor.id, visitor.login);
+        tracing::info!(login, "signed in");
+        let session = Session { id, user_id, login, tokens, rights, checked_at: now, expires_at: now + LIFETIME };
+        Ok(self.store.add_session(&session).await?)
+    }
+
+    /// If its rights are stale and GitHub does not answer, nothing is shown.
+    pub async fn current(&self, cookie: &Secret) -> Result<Session, Lapse> {
+        let (session, _) = self.stored(cookie).await?;
+        let is_fresh = Timestamp::now().duration_since(session.checked_at).abs() < RIGHTS_LAST;
+        if is_fresh { Ok(session) } else { Ok(self.standing(cookie).await?.session) }
+    }
+
+    pub async fn standing(&self, cookie: &Secret) -> Result<Standing, Lapse> {
+        let (mut session, mut grant) = self.with_live_token(cookie).await?;
+        loop {
+            let checked_at = Timestamp::now();
+            let asked = async {
+                let visitor = self.github.visitor(grant.access_token.clone()).await?;
+                Ok::<_, github::Error>((visitor.reach().await?, visitor))
+            };
+            match asked.await {
+                Ok((reach, visitor)) => {
+                    session =
+                        Session { login: visitor.login.clone(), rights: rights_in(&reach), checked_at, ..session };
+                    self.store.note_rights(&session).await?;
+                    return Ok(Standing { session, visitor, reach, token_expires_at: grant.expires_at() });
+                }
+                // The person has revoked it, unless another request has just replaced it.
+                Err(error) if error.has_status(StatusCode::UNAUTHORIZED) => {
+                    let refused = session.tokens;
+                    (session, grant) = self.with_live_token(cookie).await?;
+                    if session.tokens == refused {
+                        self.store.end_session(session.id).await?;
+                        return Err(Lapse::SignedOut);
+                    }
+                }
+                Err(error) => return Err(Lapse::Problem(error.into())),
+            }
+        }
+    }
+
+    /// The session ends whether or not GitHub can be told to revoke its token.
+    pub async fn end(&self, cookie: &Secret, everywhere: bool) -> Result<(), Problem> {
+        let (session, grant) = match self.stored(cookie).await {
+            Ok(stored) => stored,
+            Err(Lapse::SignedOut) => return Ok(()),
+            Err(Lapse::Problem(problem)) => return Err(problem),
+        };
+        match everywhere {
+            true => self.store.end_sessions_of(session.user_id).await?,
+            false => self.store.end_session(session.id).await?,
+        }
+        tracing::info!(login = session.login, everywhere, "signed out");
+        if let Err(error) = self.sign_in.revoke(&grant).await {
+            tracing::warn!(error = error.to_string(), "a token that is forgotten could not be revoked");
+        }
+        Ok(())
+    }
+
+    async fn stored(&self, cookie: &Secret) -> Result<(Session, Grant), Lapse> {
+        let session = self.store.session(id_of(cookie), Timestamp::now()).await?.ok_or(Lapse::SignedOut)?;
+        let grant = Grant::unsealed(&session.tokens, &self.seal(cookie)).ok_or(Lapse::SignedOut)?;
+        Ok((session, grant))
+    }
+
+    /// Of the requests that find the token due, on whichever server, one renews it and the others wait for that.
+    async fn with_live_token(&self, cookie: &Secret) -> Result<(Session, Grant), Lapse> {
+        loop {
+            let (session, grant) = self.stored(cookie).await?;
+            if grant.expires_at().is_none_or(|expiry| Timestamp::now() + RENEW_BEFORE_EXPIRY < expiry) {
+                return Ok((session, grant));
+            }
+            if self.store.claim_renewal(&session, RENEWAL_TIME).await? {
+                // A browser that hangs up must not take the only copy of the new tokens with it.
+                let renewal = tokio::spawn(self.clone().renew(self.seal(cookie), session, grant));
+                return renewal.await.map_err(|error| Lapse::Problem(anyhow::Error::from(error).into()))?;
+            }
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    async fn renew(self, seal: Seal, session: Session, grant: Grant) -> Result<(Session, Grant), Lapse> {
+        match self.sign_in.renew(&grant).await {
+            Ok(grant) => {
+                let tokens = grant.sealed(&seal);
+                self.store.set_tokens(session.id, &tokens).await?;
+                Ok((Session { tokens, ..session }, grant))
+            }
+            Err(GrantError::Spent) => {
+                self.store.end_session(session.id).await?;
+                Err(Lapse::SignedOut)
+            }
+            Err(error) => {
+                self.store.set_tokens(session.id, &session.tokens).await?;
+                Err(Lapse::Problem(error.into()))
+            }
+        }
+    }
+
+    fn seal(&self, cookie: &Secret) -> Seal {
+        self.sign_in.seal().with(cookie.expose())
+    }
+}
+
+impl From<StoreError> for Lapse {
+    fn from(error: StoreError) -> Self {
+        Self::Problem(error.into())
+    }
+}
+
+fn id_of(cookie: &Secret) -> Digest {
+    Digest::of(cookie.derived("session").expose())
+}
+
+fn rights_in(reach: &[Reach]) -> Rights {
+    let repos = || reach.iter().flat_map(|reach| &reach.repos);
+    Rights {
+        read: repos().map(|repo| repo.address.repo_id).collect(),
+        write: repos().filter(|repo| repo.may_write).map(|repo| repo.address.repo_id).collect(),
+    }
+}

@@ -1,0 +1,101 @@
+//! New run: the form for a fix, and the one for a triage.
+
+use askama::Template;
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Dashboard;
+use super::desk::{Repo, Task};
+use crate::bot::{Fields, Mistakes};
+use crate::run::Caps;
+use crate::web::access::{Submitted, Viewer};
+use crate::web::page::{Page, Problem};
+
+/// Both forms, as typed. A link can fill them in.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Typed {
+    /// Tells a second click from a second visit to the form.
+    visit: String,
+    repo: String,
+    #[serde(flatten)]
+    fields: Fields,
+    url: String,
+}
+
+#[derive(Template)]
+#[template(path = "dashboard/new.html")]
+struct NewRun {
+    viewer: Viewer,
+    repos: Vec<Repo>,
+    caps: Caps,
+    typed: Typed,
+    mistakes: Mistakes,
+}
+
+pub fn routes() -> Router<Dashboard> {
+    Router::new().route("/new", get(show)).route("/new/fix", post(fix)).route("/new/triage", post(triage))
+}
+
+async fn show(
+    State(dashboard): State<Dashboard>,
+    viewer: Viewer,
+    Query(typed): Query<Typed>,
+) -> Result<Page<NewRun>, Problem> {
+    let visit = getrandom::u64()?.to_string();
+    Ok(Page(NewRun::new(&dashboard, dashboard.repos_of(&viewer).await?.0, viewer, Typed { visit, ..typed })))
+}
+
+async fn fix(State(dashboard): State<Dashboard>, viewer: Viewer, Submitted(typed): Submitted<Typed>) -> Response {
+    match typed.fields.read() {
+        Ok(wish) => start(&dashboard, viewer, Task::Fix(typed.repo.clone(), wish), typed, "fix").await,
+        Err(mistakes) => again(&dashboard, viewer, typed, StatusCode::UNPROCESSABLE_ENTITY, mistakes).await,
+    }
+}
+
+async fn triage(State(dashboard): State<Dashboard>, viewer: Viewer, Submitted(typed): Submitted<Typed>) -> Response {
+    start(&dashboard, viewer, Task::Triage(typed.url.clone()), typed, "url").await
+}
+
+/// A refusal is shown at `place`.
+async fn start(dashboard: &Dashboard, viewer: Viewer, task: Task, typed: Typed, place: &'static str) -> Response {
+    match dashboard.carry_out_once(&viewer, &json!(typed).to_string(), task).await {
+        Ok(run) => Redirect::to(&run.map_or("/".to_owned(), |run| format!("/runs/{run}"))).into_response(),
+        Err(Problem { status, cause, next_step, .. }) => {
+            again(dashboard, viewer, typed, status, vec![(place, format!("{cause} {next_step}"))]).await
+        }
+    }
+}
+
+/// The form comes back with all that was typed, even if GitHub lists no repository just now.
+async fn again(
+    dashboard: &Dashboard,
+    viewer: Viewer,
+    typed: Typed,
+    status: StatusCode,
+    mistakes: Mistakes,
+) -> Response {
+    let repos = dashboard.repos_of(&viewer).await.map(|(repos, _)| repos).unwrap_or_default();
+    let mut page = NewRun { mistakes, ..NewRun::new(dashboard, repos, viewer, typed) };
+    if page.repos.is_empty() {
+        let (key, name) = (page.typed.repo.clone(), "As before".to_owned());
+        page.repos.push(Repo { key, name, may_write: true, is_archived: false });
+    }
+    (status, Page(page)).into_response()
+}
+
+impl NewRun {
+    fn new(dashboard: &Dashboard, mut repos: Vec<Repo>, viewer: Viewer, typed: Typed) -> Self {
+        repos.retain(|repo| repo.may_write && !repo.is_archived);
+        Self { viewer, repos, caps: dashboard.desk.caps, typed, mistakes: Mistakes::new() }
+    }
+
+    fn mistake(&self, field: &str) -> Option<&str> {
+        self.mistakes.iter().find(|(name, _)| *name == field).map(|(_, mistake)| mistake.as_str())
+    }
+}

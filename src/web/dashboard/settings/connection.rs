@@ -1,0 +1,61 @@
+//! Whether GitHub takes the App's key and its tokens, tried at this moment.
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use crate::github::{GitHub, Reach};
+
+#[derive(Default, Serialize)]
+pub struct Connection {
+    pub name: Option<String>,
+    pub owner: Option<String>,
+    pub install_url: Option<String>,
+    /// Phrases, such as "write access to checks".
+    pub lacks: Vec<String>,
+    pub problem: Option<String>,
+    /// Only those that the viewer has access to.
+    pub installations: Vec<Installation>,
+}
+
+#[derive(Serialize)]
+pub struct Installation {
+    pub id: u64,
+    pub account: String,
+    pub suspended: bool,
+    pub repositories: usize,
+    /// Masked.
+    pub token: Option<String>,
+    pub problem: Option<String>,
+}
+
+impl Connection {
+    pub async fn check(github: &GitHub, reach: &[Reach]) -> Self {
+        let installations = join_all(reach.iter().map(|reach| Installation::check(github, reach)));
+        match tokio::join!(github.registration(), installations) {
+            (Ok(app), installations) => Self {
+                owner: Some(app.owner().to_owned()),
+                install_url: Some(app.install_url()),
+                lacks: app.lacks(false),
+                name: Some(app.name),
+                problem: None,
+                installations,
+            },
+            (Err(error), installations) => Self { problem: Some(error.to_string()), installations, ..Self::default() },
+        }
+    }
+}
+
+impl Installation {
+    async fn check(github: &GitHub, Reach { installation, repos }: &Reach) -> Self {
+        let suspended = installation.is_suspended();
+        let tried = if suspended { Ok(None) } else { github.try_token_of(installation.id).await.map(Some) };
+        Self {
+            id: installation.id,
+            account: installation.account().to_owned(),
+            suspended,
+            repositories: repos.len(),
+            problem: tried.as_ref().err().map(ToString::to_string),
+            token: tried.unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Each repository's indexes, and what it has spent today.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use crate::run::{Allowance, Money};
+use crate::store::{IndexSize, IndexState, Spent, Store, StoreError};
+use crate::web::dashboard::desk::Repo;
+
+#[derive(Serialize)]
+pub struct Holding {
+    #[serde(skip)]
+    pub key: String,
+    pub name: String,
+    pub may_write: bool,
+    /// Versions of Python files whose symbols are known.
+    pub outlined_files: i64,
+    /// Absent until the first triage or re-index.
+    pub retrieval: Option<Retrieval>,
+    pub spent_today: Spending,
+}
+
+#[derive(Serialize)]
+pub struct Retrieval {
+    #[serde(flatten)]
+    pub state: IndexState,
+    #[serde(flatten)]
+    pub size: IndexSize,
+}
+
+/// A cap that is absent is not set.
+#[derive(Serialize)]
+pub struct Spending {
+    pub cost_usd: f64,
+    pub cap_usd: Option<f64>,
+    pub tokens: u64,
+    pub cap_tokens: Option<u64>,
+}
+
+impl Spending {
+    pub fn new(spent: Option<&Spent>, caps: Allowance) -> Self {
+        let Spent { cost, tokens } = spent.copied().unwrap_or_default();
+        Self { cost_usd: cost.dollars(), cap_usd: caps.cost.map(Money::dollars), tokens, cap_tokens: caps.tokens }
+    }
+}
+
+pub async fn of(
+    store: &Store,
+    repos: Vec<Repo>,
+    spent: &HashMap<String, Spent>,
+    caps: Allowance,
+) -> Result<Vec<Holding>, StoreError> {
+    let (outlined, states) = tokio::try_join!(store.outline_counts(), store.index_states())?;
+    let mut holdings = Vec::new();
+    for Repo { key, name, may_write, .. } in repos {
+        let retrieval = match states.iter().find(|state| state.repo_key == key) {
+            Some(state) => Some(Retrieval {
+                state: IndexState { repository: name.clone(), ..state.clone() },
+                size: store.shelves(&key).size().await?,
+            }),
+            None => None,
+        };
+        let spent_today = Spending::new(spent.get(&format!("repo:{key}")), caps);
+        let outlined_files = outlined.get(&key).copied().unwrap_or_default();
+        holdings.push(Holding { key, name, may_write, outlined_files, retrieval, spent_today });
+    }
+    Ok(holdings)
+}

@@ -1,0 +1,81 @@
+//! From signing in to the pull request, in Chromium.
+
+use super::super::{TITLE, shop, shop_file};
+use super::with_sign_in;
+use crate::support::browser::Browser;
+use crate::support::github::{MAINTAINER, STRANGER};
+use crate::support::project::SHOP_TARGET;
+use crate::support::world::World;
+
+const MARKUP: &str = "<img id=planted src=x><script>document.title='planted'</script>";
+
+fn sign_in(browser: &Browser, login: &str) {
+    browser.click("#sign-in");
+    browser.fill("#login", login);
+    browser.click("#authorize");
+}
+
+/// The shop, whose failing test prints markup that its source does not hold.
+fn shop_that_prints_markup() -> World {
+    let (world, assertion) = (with_sign_in(shop()), "    assert shipping(5000) == 0");
+    let printing = format!("    print({:?}[::-1])\n{assertion}", MARKUP.chars().rev().collect::<String>());
+    let tests = shop_file("tests/test_pricing.py").replace(assertion, &printing);
+    world.github.state().git.push_to_main("tests/test_pricing.py", &tests);
+    world
+}
+
+#[test]
+#[ignore = "needs chromedriver and Chromium"]
+fn in_a_browser_a_maintainer_starts_watches_and_approves_a_run_of_which_a_stranger_finds_nothing() {
+    let (world, browser) = (shop_that_prints_markup(), Browser::start());
+    let server = super::site(&world);
+    browser.open(&format!("{}/new", server.url));
+    browser.look("sign-in");
+    sign_in(&browser, MAINTAINER);
+    browser.fill("#description", &format!("{TITLE}\nAn order of exactly $50 pays for shipping."));
+    browser.look("new");
+    browser.fill("#tests", &format!("FAILED {SHOP_TARGET} - assert 499 == 0"));
+    browser.fill("#cost_usd", "0,50");
+    browser.click("#start");
+    assert!(browser.text("#cost_usd-note.mistake").contains("dollars with a point"));
+    browser.look("new-mistake");
+    browser.fill("#cost_usd", "0.50");
+    browser.click("#start");
+
+    // The page is loaded while the run is queued, and never again.
+    browser.text("main[data-status=queued] #cancel");
+    browser.script("window.isFirstLoad = true");
+    world.settle();
+    browser.text("main[data-status=needs_approval] #approve");
+    assert_eq!(browser.script("return window.isFirstLoad"), true);
+    assert!(browser.script("return document.body.textContent").as_str().unwrap().contains(MARKUP));
+    assert_eq!(
+        browser.script("return document.querySelector('#planted') === null && document.title != 'planted'"),
+        true
+    );
+    browser.click("#retrying summary");
+    browser.look("gate");
+
+    let run = world.issue(1).run();
+    browser.click("#approve");
+    browser.text("main[data-status=approved]");
+    world.settle();
+    let pull = world.only_pull();
+    browser.text(&format!("main[data-status=pr_opened] a[href*='/acme/shop/'][href$='/{}']", pull.number));
+    assert_eq!(world.tree_of(&pull.head), run.tested_tree());
+    browser.click("a[href='/settings']");
+    browser.click("button[name=repo]");
+    assert!(browser.text("td .hint").starts_with("Read at"));
+    browser.look("settings");
+
+    browser.click("#sign-out");
+    browser.text("#sign-in");
+    browser.open(&format!("{}/runs/{}", server.url, run.id));
+    sign_in(&browser, STRANGER);
+    assert_eq!(browser.text("h1"), "Not found");
+    for (path, name) in [("/", "activity"), ("/new", "new"), ("/settings", "settings")] {
+        browser.open(&format!("{}{path}", server.url));
+        assert!(!browser.text("main:has(.empty)").contains("shop"), "{path}");
+        browser.look(&format!("{name}-of-a-stranger"));
+    }
+}

@@ -1,0 +1,82 @@
+//! New run, and Settings.
+
+use serde_json::json;
+
+use super::super::{TITLE, shop, shop_at_the_gate};
+use super::{READER, REPO_KEY, count, site, with_sign_in};
+use crate::support::github::{Fault, MAINTAINER, STRANGER};
+use crate::support::project::SHOP_TARGET;
+use crate::support::visitor::Visitor;
+
+#[test]
+fn a_form_that_is_refused_comes_back_whole_and_one_that_is_sent_twice_starts_one_run() {
+    let world = with_sign_in(shop());
+    let server = site(&world);
+    let [maintainer, reader, stranger] = [MAINTAINER, READER, STRANGER].map(|it| Visitor::signed_in(&server.url, it));
+    let description = format!("{TITLE}\r\n\r\nAt <b>exactly</b> $50.");
+    let send = |visitor: &Visitor, changes: &[(&str, &str)]| {
+        let mut form = vec![("repo", REPO_KEY), ("tests", SHOP_TARGET), ("description", &description)];
+        form.retain(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+        visitor.submit("/new/fix", &[&form, changes].concat())
+    };
+    send(&reader, &[]).says(403, "write access").says(403, "&#60;b&#62;exactly");
+    send(&stranger, &[]).says(404, "not one of your repositories");
+    for (field, status, words) in [
+        (("cost_usd", "0,25"), 422, "dollars with a point"),
+        (("tests", "tests/test_prizing.py::test_a"), 409, "may be <code>tests/test_pricing.py</code>"),
+        (("file", "shop/prising.py"), 409, "may be <code>shop/pricing.py</code>"),
+        (("issue", "#7"), 409, "has no issue 7"),
+    ] {
+        send(&maintainer, &[field]).says(status, words).says(status, field.1).says(status, "&#60;b&#62;exactly");
+    }
+    world.github.state().inject("issues/create", Fault::Outage, 1);
+    let form = [("file", "pricing.py"), ("attempts", "2"), ("cost_usd", "$900")];
+    send(&maintainer, &form).says(502, "Try again shortly").says(502, "&#60;b&#62;exactly");
+    assert_eq!((world.github.state().issues.len(), count(&world, "change_runs")), (0, 0));
+
+    assert_eq!(send(&maintainer, &form).leads_to(), send(&maintainer, &form).leads_to());
+    let issues: Vec<_> = world.github.state().issues.values().map(|it| json!([it.author, it.title, it.body])).collect();
+    assert_eq!(issues, [json!([MAINTAINER, TITLE, "At <b>exactly</b> $50."])]);
+    let request = world.issue(1).run().request();
+    assert_eq!((&request["pinned_files"], &request["caps"]["attempts"]), (&json!(["shop/pricing.py"]), &json!(2)));
+    assert!(request["notes"][1].as_str().unwrap().contains("cannot raise a cap"), "{request}");
+
+    let reported = world.open_issue("Reported", "By someone.");
+    send(&maintainer, &[("issue", "#2"), ("description", "It is the comparison.")]).leads_to();
+    let request = reported.run().request();
+    assert_eq!(
+        (&request["issue"]["title"], &request["guidance"]),
+        (&json!("Reported"), &json!("It is the comparison."))
+    );
+}
+
+#[test]
+fn settings_show_the_connection_and_the_spending_and_only_a_maintainer_re_indexes() {
+    let world = with_sign_in(shop_at_the_gate());
+    world.github.state().install_on("another-company");
+    world.github.state().installations[0].archived = 100;
+    // The run may have been made before midnight.
+    world.query::<(i64,)>("UPDATE daily_spending SET day = DATE('now')");
+    let server = site(&world);
+    let [maintainer, reader] = [MAINTAINER, READER].map(|login| Visitor::signed_in(&server.url, login));
+    let settings = maintainer.get("/settings.json").json();
+    let (installations, shop) = (&settings["app"]["installations"], &settings["repositories"][100]);
+    assert_eq!((&installations[0]["repositories"], &installations[1]), (&json!(101), &json!(null)));
+    assert!(installations[0]["token"].as_str().unwrap().starts_with("ghs_••••••••"), "{installations}");
+    assert_eq!((&shop["name"], &shop["retrieval"]), (&json!("acme/shop"), &json!(null)));
+    assert!(shop["outlined_files"].as_u64() > Some(0) && shop["spent_today"]["cost_usd"].as_f64() >= Some(0.02));
+    assert_eq!(shop["spent_today"]["cost_usd"], settings["account"]["spent_today"]["cost_usd"]);
+    assert_eq!(
+        (&shop["spent_today"]["cap_usd"], &settings["account"]["spent_today"]["cap_usd"]),
+        (&json!(20.0), &json!(10.0))
+    );
+    assert_eq!(reader.get("/settings.json").json()["account"]["spent_today"]["tokens"], 0);
+
+    reader.submit("/settings/reindex", &[("repo", REPO_KEY)]).says(403, "write access");
+    maintainer.submit("/settings/reindex", &[("repo", REPO_KEY)]).leads_to();
+    let shop = maintainer.get("/settings.json").json()["repositories"][100].take();
+    assert_eq!((&shop["retrieval"]["listed"], &shop["outlined_files"]), (&json!(true), &json!(0)));
+
+    world.github.state().inject("apps/get-authenticated", Fault::Outage, 1);
+    maintainer.get("/settings").says(200, "no usable answer to GET /api/v3/app").says(200, "acme/shop");
+}
