@@ -3,7 +3,7 @@ CREATE TABLE issue_analyses (
     run_id     TEXT   NOT NULL REFERENCES change_runs (id),
     round      BIGINT NOT NULL, -- 2 after a second retrieval
     repo_key   TEXT   NOT NULL REFERENCES repos (repo_key),
-    issue      BIGINT NOT NULL,
+    issue      BIGINT,          -- absent in an evaluation
     diagnosis  TEXT   NOT NULL, -- JSON, with the model and the citations
     grounded   BIGINT NOT NULL,
     low_risk   BIGINT NOT NULL,

@@ -78,6 +78,9 @@ async fn take_notice(
     notice: &Notice,
 ) -> Result<Receipt, IntakeError> {
     let repo_id = notice.repository.id;
+    if let Some(issue) = notice.departed_issue() {
+        crate::retrieval::forget_issue(store, repo_id, issue).await?;
+    }
     Ok(match notice.news() {
         Some(News::Pressed { commit, check_run, .. })
             if !notice.sender.is_bot() && store.run_of_check(repo_id, commit, check_run).await?.is_some() =>

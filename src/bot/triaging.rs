@@ -25,7 +25,6 @@ pub async fn triage_request(
     let Some(commit) = repo.branch_head(default_branch).await? else {
         return Ok(Err(Cause::new(format!("The branch `{default_branch}` has no commit."), "Push the project first.")));
     };
-    // The query reaches GitHub's search, which the words of a security report must not.
     if triage::route(&dossier).0.is_investigated() {
         let query = Query { title: dossier.title.clone(), body: triage::whole_thread(&dossier), issue: Some(number) };
         retrieval::catch_up(store, repo, Some(&query)).await?;

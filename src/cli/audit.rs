@@ -60,6 +60,9 @@ impl Audit {
 }
 
 async fn rerun(context: &Context, proof: &Proof, repo: &Path) -> Result<Result<String, Cause>> {
+    if proof.log.run().is_triage() {
+        return Err(hinted("a triage has no oracle to run again", "Leave out --rerun."));
+    }
     let (work_tree, base) = (context.work_tree(repo).await?, &proof.log.run().request.base.commit);
     work_tree.commit(base.as_str()).await.map_err(|_| {
         let message = format!("{} does not have the proof's base commit {base}", work_tree.root().display());

@@ -39,6 +39,7 @@ pub(super) struct Listed {
     pub name: String,
     external_id: Option<String>,
     pub conclusion: Option<String>,
+    pub details_url: Option<String>,
     app: Option<Created>,
     #[serde(default)]
     pub output: Output,

@@ -11,6 +11,7 @@ mod endings;
 mod error;
 mod installations;
 mod issues;
+mod linked_pulls;
 mod links;
 mod manifest;
 pub mod notices;

@@ -63,6 +63,11 @@ impl Notice {
         })
     }
 
+    /// The issue, if it was deleted or moved to another repository.
+    pub fn departed_issue(&self) -> Option<u64> {
+        self.issue.as_ref().filter(|_| matches!(self.action.as_str(), "deleted" | "transferred")).map(|it| it.number)
+    }
+
     pub fn address(&self) -> Address {
         let Repo { id, full_name, .. } = &self.repository;
         Address { installation_id: self.installation.id, repo_id: *id, name: full_name.clone() }

@@ -38,6 +38,11 @@ pub enum Need {
     Comments {
         repo_id: u64,
     },
+    /// To read what the manifest does not ask for. GitHub refuses the token unless an owner has granted it.
+    Optional {
+        repo_id: u64,
+        permission: &'static str,
+    },
     /// Which repositories there are, and so the one need that cannot name any.
     Listing,
 }
@@ -60,6 +65,7 @@ impl Need {
                 narrowed(repo_id, permissions)
             }
             Self::Comments { repo_id } => narrowed(repo_id, json!({ "issues": "read", "pull_requests": "read" })),
+            Self::Optional { repo_id, permission } => narrowed(repo_id, json!({ permission: "read" })),
             Self::Listing => json!({ "permissions": { "metadata": "read" } }),
         }
     }
@@ -104,6 +110,14 @@ impl GitHub {
         locked(&self.tokens.0).remove(&(installation_id, need));
         let token = self.kept_token(installation_id, need).await?;
         self.transport.send(Caller::Installation(&token), call).await
+    }
+
+    /// For an answer that is not JSON.
+    pub(super) async fn text_for(&self, installation_id: u64, need: Need, call: &Call) -> Result<String, Error> {
+        match &self.person {
+            Some(person) => self.transport.text(&person.token, call).await,
+            None => self.transport.text(&*self.kept_token(installation_id, need).await?, call).await,
+        }
     }
 
     pub(super) async fn kept_token(&self, installation_id: u64, need: Need) -> Result<Arc<Token>, Error> {

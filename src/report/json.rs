@@ -164,7 +164,7 @@ impl<'a> View<'a> {
             detail: shortfall.as_ref().and_then(|cause| cause.detail.clone()),
             cause: shortfall.map(|cause| cause.cause),
             warnings: run.warnings(),
-            suspects: run.suspects(),
+            suspects: if run.is_triage() { &run.triage.suspects } else { run.suspects() },
             model_calls: spent.calls,
             cost_usd: spent.cost.dollars(),
             unpriced: spent.unpriced,

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::Query;
 use super::terms::{self, Terms, shown, terms};
+use super::{Query, rarity};
 
 /// `docs/retrieval.md` says how it was measured. Measure it again after any change to this file or to the terms.
-pub const FLOOR: f64 = 0.18;
+pub const FLOOR: f64 = 0.15;
 
 const SATURATION: f64 = 1.2;
 const LENGTH_PENALTY: f64 = 0.5;
@@ -90,11 +90,10 @@ impl Bm25 {
         scores
     }
 
-    /// The inverse document frequency, scaled to 1 for a term that one passage has, or none.
+    /// The geometric mean of its rarity here and in Python at large. A term that no passage has is as rare as can be.
     fn rarity(&self, term: &str) -> f64 {
-        let total = self.lengths.len().max(1) as f64;
-        let inverse = |having: usize| f64::ln_1p((total - having as f64 + 0.5) / (having as f64 + 0.5));
-        inverse(self.postings.get(term).map_or(1, Vec::len)) / inverse(1)
+        let here = rarity::among(self.lengths.len(), self.postings.get(term).map_or(1, Vec::len));
+        (here * rarity::in_python(term)).sqrt()
     }
 }
 
@@ -120,6 +119,16 @@ mod tests {
         assert_eq!(clearing("Help", "My coupon code is refused in lower case"), [0]);
         let log: String = (0..5000).map(|n| format!("worker{n} started\n")).collect();
         assert_eq!(clearing("Sales taxes are rounded down", &log), [2]);
+    }
+
+    #[test]
+    fn the_words_of_every_python_program_are_no_likeness_however_rare_they_are_here() {
+        let mut shelf = Bm25::default();
+        shelf.add(&terms::written("redeem_coupon", "raise ValueError('the name is an empty string')"));
+        shelf.add(&terms::written("print_invoice", "printer.send(invoice)"));
+        let clears = |title: &str| shelf.scores(&Query { title: title.into(), ..Query::default() })[0].clears_floor();
+        assert!(!clears("Bluetooth pairing stalls with ValueError on an empty name"));
+        assert!(clears("Redeeming a coupon stalls with ValueError on an empty name"));
     }
 
     #[test]

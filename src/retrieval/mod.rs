@@ -7,6 +7,7 @@ mod code;
 mod library;
 mod meaning;
 mod ranking;
+mod rarity;
 mod runs;
 mod terms;
 mod threads;
@@ -15,9 +16,9 @@ mod traceback;
 #[cfg(test)]
 mod tests;
 
-pub use bm25::FLOOR;
+pub use bm25::{FLOOR, Score};
 pub use library::{Found, Library};
-pub use threads::{catch_up, is_due};
+pub use threads::{catch_up, forget_issue, is_due, score_fixes};
 
 /// An issue, to find things for.
 #[derive(Clone, Debug, Default)]

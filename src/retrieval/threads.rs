@@ -6,12 +6,13 @@
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
+use super::bm25::{Bm25, Score};
 use super::ranking::Stack;
 use super::terms::{self, shown};
 use super::{Query, start_of};
 use crate::github::{self, PastChange, PastThread, Repository};
 use crate::run::{Digest, Origin, Provenance, Redactor};
-use crate::store::{Document, IndexState, Passage, Shelf, Shelves, Store};
+use crate::store::{Document, IndexState, Passage, Shelf, Shelves, Store, StoreError};
 
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(15);
 
@@ -52,6 +53,19 @@ pub async fn catch_up(store: &Store, repo: &Repository<'_>, query: Option<&Query
         Err(error) => Some(error.downcast::<github::Error>()?.to_string()),
     };
     Ok(reader.shelves.note_reading(Timestamp::now(), problem.as_deref()).await?)
+}
+
+/// For one that was deleted or transferred, of which only a webhook tells.
+pub async fn forget_issue(store: &Store, repo_id: u64, number: u64) -> Result<(), StoreError> {
+    let gone = Document::gone(Shelf::Issues, number.to_string());
+    store.shelves(&Origin::github_repo_key(repo_id)).replace(&[gone]).await
+}
+
+/// How like each issue each diff is, as if it were a merged fix with no title and no description.
+pub fn score_fixes(diffs: &[&str], issues: &[&Query]) -> Vec<Vec<Score>> {
+    let mut shelf = Bm25::default();
+    diffs.iter().for_each(|diff| shelf.add(&terms::written("", start_of(diff, DIFF_BYTES))));
+    issues.iter().map(|issue| shelf.scores(issue)).collect()
 }
 
 /// Whether an index is stale, or still filling and not held up by a failure.

@@ -12,7 +12,7 @@ use crate::run::{Dossier, FailedCheck, FailingCi};
 const LONGEST_ID: usize = 300;
 
 pub fn failing_ci(dossier: &Dossier) -> Vec<FailingCi> {
-    let failing = dossier.pulls.iter().filter(|pull| !pull.failed.is_empty());
+    let failing = dossier.open_pulls().filter(|pull| !pull.failed.is_empty());
     failing
         .map(|pull| FailingCi {
             pull: pull.number,
@@ -25,9 +25,13 @@ pub fn failing_ci(dossier: &Dossier) -> Vec<FailingCi> {
 
 /// An output may list the tests that passed too, so there only a line that says otherwise counts.
 fn failing_tests(check: &FailedCheck) -> Vec<String> {
-    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w./-]+\.py(?:::\w+)+(?:\[[^\]\n]*\])?"));
-    static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[\s|*])(?:FAILED|ERROR|❌)(?:$|[\s|*:])"));
-    let lines = check.output.lines().filter(|line| FAILURE.is_match(line));
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*m"));
+    static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[\s|*])(?:FAIL|FAILED|ERROR|❌)(?:$|[\s|*:])"));
+    // pytest's id, or unittest's `method (module.Class)`.
+    static ID: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"[\w./\\-]+\.py(?:::\w+)+(?:\[[^\]\n]*\])?|\btest\w* \(\w+(?:\.\w+)+\)"));
+    let output = COLOUR.replace_all(&check.output, "");
+    let lines = output.lines().filter(|line| FAILURE.is_match(line));
     let texts = lines.chain(check.annotations.iter().map(String::as_str));
     let ids = texts.flat_map(|text| ID.find_iter(text)).filter(|id| id.len() <= LONGEST_ID);
     ids.map(|id| id.as_str().to_owned()).collect()

@@ -65,14 +65,14 @@ fn ci_at_odds(dossier: &Dossier) -> Option<String> {
     static SAYS_RED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"(?i)\b(?:CI|pipeline|workflow)\s+(?:\w+\s+){0,2}(?:fail\w*|red|broken)\b|\bfailing\s+CI\b")
     });
-    let is_settled = dossier.pulls.iter().all(|pull| pull.failed.is_empty() && !pull.has_checks_at_work);
-    let green = dossier.pulls.iter().find(|pull| is_settled && !pull.passed.is_empty())?;
+    let is_settled = dossier.open_pulls().all(|pull| pull.failed.is_empty() && !pull.has_checks_at_work);
+    let green = dossier.open_pulls().find(|pull| is_settled && !pull.passed.is_empty())?;
     let says_red = texts(dossier).take(2).any(|text| SAYS_RED.is_match(&text));
     says_red.then(|| format!("It says that CI fails, but the checks of pull request {} pass.", green.number))
 }
 
 fn failing_ci(dossier: &Dossier) -> Option<String> {
-    let pull = dossier.pulls.iter().find(|pull| !pull.failed.is_empty())?;
+    let pull = dossier.open_pulls().find(|pull| !pull.failed.is_empty())?;
     Some(format!("A check fails on the linked pull request {}.", pull.number))
 }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::run::sample::object;
-use crate::run::{Citation, Diagnosis, FailedCheck, Hit, LinkedPull, Provenance, Remark, Retrieval, Route};
+use crate::run::{Citation, Diagnosis, FailedCheck, Hit, LinkedPull, Provenance, PullStage, Remark, Retrieval, Route};
 
 const REPORT: &str = "The shop promises free shipping on orders of $50 or more, but a cart of exactly $50.00 is \
     charged $4.99 for it, as I found today.";
@@ -17,7 +17,15 @@ fn remark(author: &str, body: &str) -> Remark {
 
 fn pull(failed: Vec<FailedCheck>) -> LinkedPull {
     let (head, passed) = (object('b'), vec!["lint".into()]);
-    LinkedPull { number: 2, head, passed, failed, has_checks_at_work: false }
+    LinkedPull {
+        number: 2,
+        title: "Mend it".into(),
+        state: PullStage::Open,
+        head,
+        passed,
+        failed,
+        has_checks_at_work: false,
+    }
 }
 
 fn failed(output: &str, annotation: &str) -> FailedCheck {
@@ -76,6 +84,13 @@ fn only_failing_tests_are_named() {
     let output = "t/a.py::test_ok PASSED\r\nFAILED t/a.py::TestA::test_b[x y] - assert 0\r\nt/a.py::test_c FAILED";
     let dossier = Dossier { pulls: vec![pull(vec![failed(output, "t/b.py::test_d\nassert 0")])], ..issue("") };
     assert_eq!(failing_ci(&dossier)[0].tests, ["t/a.py::TestA::test_b[x y]", "t/a.py::test_c", "t/b.py::test_d"]);
+}
+
+#[test]
+fn a_test_is_named_from_a_coloured_log_and_in_the_form_of_unittest() {
+    let log = "2026-01-01T00:00:00Z \x1b[31mFAILED\x1b[0m t/a.py::\x1b[1mtest_b\x1b[0m - x\nFAIL: test_c (t.a.Cart)";
+    let dossier = Dossier { pulls: vec![pull(vec![failed(log, "")])], ..issue("") };
+    assert_eq!(failing_ci(&dossier)[0].tests, ["t/a.py::test_b", "test_c (t.a.Cart)"]);
 }
 
 /// Grounded, low risk and permitted, after a change to a sound diagnosis.

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::project::Project;
+use crate::support::model::{Reply, Role, ScriptedModel};
+use crate::support::project::{Output, Project};
 
 const UNRELATED: &str = "Bluetooth pairing times out after resume";
 
@@ -44,7 +45,51 @@ fn retrieval_is_scored_against_known_fixes_and_other_projects_issues() {
     assert_eq!(json!([scored["cases"][0]["rank"], scored["cases"][1]["rank"]]), json!([1, null]));
     let totals = &scored["totals"];
     assert_eq!(json!([totals["own_clearing"], totals["strangers"], totals["strangers_clearing"]]), json!([1, 2, 0]));
+    assert_eq!(json!([totals["fixes"]["first"], totals["fixes"]["other_clearing"]]), json!([1, 0]));
 
     cases[1]["issue"].take();
     assert!(eval(&cases).exits(2).stderr.contains("an issue and its known fix"));
+}
+
+#[test]
+fn diagnoses_are_scored_by_whether_they_cite_what_the_known_fix_changes() {
+    let (shop, model) = (Project::shop(), ScriptedModel::start());
+    shop.write("shop/pricing.py", shop.read("shop/pricing.py").replace("subtotal > FREE", "subtotal >= FREE"));
+    shop.commit();
+    let citing = |source, quote| {
+        Reply::text(json!({ "cause": "Here.", "citations": [{ "source": source, "quote": quote }] }).to_string())
+    };
+    let right = citing("shop/pricing.py:13-17", "if subtotal > FREE_SHIPPING_FROM:");
+    model.script(Role::Diagnoser, [right, citing("shop/pricing.py:1-4", "FREE_SHIPPING_FROM = 5000")]);
+    model.script(Role::Critic, [Reply::text("It holds.")]);
+    let cases = ["Orders do not ship free", "FREE_SHIPPING_FROM is ignored for an order", UNRELATED].map(|title| {
+        let issue = json!({ "title": title, "body": "" });
+        json!({ "repository": shop.path(), "target": "tests", "fix_commit": "HEAD", "issue": issue })
+    });
+    std::fs::write(shop.beside("cases.json"), json!(cases).to_string()).unwrap();
+    let args = ["eval", "../cases.json", "--triage", "--json"];
+    assert!(shop.grappy(&args).exits(2).stderr.contains("no model to diagnose with"));
+
+    let totals = Output::of(shop.command(&args).envs(model.settings())).exits(1).json()["totals"].take();
+    let counts = ["cases", "proposed", "cites_file", "cites_function", "model_calls"].map(|name| &totals[name]);
+    assert_eq!(json!(counts), json!([3, 2, 2, 1, 4]));
+    assert!(!shop.grappy(&["runs"]).exits(0).stdout.contains("needs_approval"));
+}
+
+#[test]
+fn code_in_another_language_is_found() {
+    let code = "export function convertCurrency(amount, rate) {\n  return Math.floor(amount * rate);\n}\n";
+    let project = Project::with_files(&[("src/money.ts", code), ("src/radio.go", "func ScanChannels() {}\n")]);
+    let found = project.grappy(&["retrieval", "--search", "Converting a currency floors the amount"]).exits(0).stdout;
+    assert!(found.starts_with("relevant") && found.contains("src/money.ts:1-3") && !found.contains("radio"), "{found}");
+}
+
+#[test]
+fn the_doctor_tries_the_embeddings_endpoint() {
+    let (project, model) = (Project::empty(), ScriptedModel::start());
+    let [_, (_, chat_only), _] = model.settings();
+    let args = ["doctor", "--json", "--embeddings-model", "small", "--embeddings-url", &chat_only];
+    let report = project.grappy(&args).exits(1).json();
+    let check = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == "embeddings").unwrap();
+    assert!(check["status"] == "failed" && check["next_step"].to_string().contains("EMBEDDINGS_URL"), "{check}");
 }

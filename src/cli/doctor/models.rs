@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Round;
 use super::finding::{Finding, Status};
 use crate::cli::outcome::Hinted;
-use crate::model::{Model, Prompt, Seat};
+use crate::model::{Embedder, Model, Prompt, Seat};
 
 const REPLY_TOKENS: u32 = 64;
 
@@ -23,6 +23,9 @@ impl Round<'_> {
                 self.check(name_of(Seat::Main), async { absent.map(|_| none) }).await;
             }
         }
+        if let Some(embedder) = self.context.embedder().transpose() {
+            self.check("embeddings", async { embeds(&embedder?).await }).await;
+        }
     }
 }
 
@@ -34,6 +37,16 @@ fn name_of(seat: Seat) -> &'static str {
         Seat::Reviewer => "reviewer",
         Seat::Fallback => "fallback",
     }
+}
+
+async fn embeds(embedder: &Embedder) -> Result<Finding> {
+    embedder.embed(&["A test of the connection.".to_owned()]).await.map_err(Hinted::from)?;
+    let name = &embedder.model;
+    Ok(match embedder.floor {
+        Some(_) => Finding::new(Status::Ok, format!("{name} answers")),
+        None => Finding::new(Status::Warning, format!("{name} answers, but only changes the order of what is found"))
+            .next_step("Measure GRAPPY_EMBEDDINGS_FLOOR with `grappy eval --retrieval`, and set it."),
+    })
 }
 
 async fn answers(model: &Model) -> Result<Finding> {

@@ -2,6 +2,7 @@
 
 mod bookmarks;
 mod cases;
+mod diagnoses;
 mod known_fix;
 mod predictions;
 mod retrieval;
@@ -44,6 +45,10 @@ pub struct Eval {
     #[arg(long, conflicts_with_all = ["fix", "no_fix", "predictions"])]
     retrieval: bool,
 
+    /// Triage each case's `issue` with the model, and score the diagnosis against its known fix
+    #[arg(long, conflicts_with_all = ["fix", "no_fix", "predictions", "retrieval"])]
+    triage: bool,
+
     /// The folder with a clone of each SWE-bench repository [default: FILE's own]
     #[arg(long, value_name = "DIR")]
     clones: Option<PathBuf>,
@@ -67,6 +72,9 @@ impl Eval {
         let cases = cases::read(context, &self.file, self.clones.as_deref()).await?;
         if self.retrieval {
             return retrieval::score(context, &cases, self.format.json).await;
+        }
+        if self.triage {
+            return diagnoses::score(context, &cases, self.format.json).await;
         }
         let models = if self.no_fix { None } else { context.models()? };
         let repairs = self.fix || self.predictions.is_some() || models.is_some();

@@ -11,17 +11,18 @@ use crate::cli::outcome::{Answer, hinted};
 use crate::locate::Fault;
 use crate::model::Embedder;
 use crate::report::one_line;
-use crate::retrieval::{FLOOR, Found, Library, Query};
+use crate::retrieval::{FLOOR, Found, Library, Query, Score, score_fixes};
 use crate::run::{Hit, Origin, Provenance};
 use crate::workspace::{Remote, Repo};
 
 /// For each case.
 const MOST_STRANGERS: usize = 20;
 
-struct Question<'a> {
-    case: &'a Case,
-    query: Query,
-    faults: Vec<Fault>,
+pub struct Question<'a> {
+    pub case: &'a Case,
+    pub query: Query,
+    pub faults: Vec<Fault>,
+    diff: String,
 }
 
 #[derive(Serialize)]
@@ -55,6 +56,17 @@ struct Totals {
     /// The lowest floors that 90% of the strangers stay under.
     measured_floor: Option<f64>,
     measured_embeddings_floor: Option<f64>,
+    fixes: Fixes,
+}
+
+/// How often an issue finds its own fix among those of all the cases, as a report of a fault that is mended would.
+#[derive(Serialize)]
+struct Fixes {
+    #[serde(flatten)]
+    places: Places,
+    own_clearing: usize,
+    /// The issues for which another's fix clears the floor.
+    other_clearing: usize,
 }
 
 #[derive(Serialize)]
@@ -65,10 +77,7 @@ struct Places {
 }
 
 pub async fn score(context: &Context, cases: &[Case], as_json: bool) -> Result<Answer> {
-    let (embedder, mut questions, mut scored) = (context.embedder()?, Vec::new(), Vec::new());
-    for case in cases {
-        questions.push(Question::of(context, case).await.with_context(|| format!("case {}", one_line(&case.name)))?);
-    }
+    let (embedder, questions, mut scored) = (context.embedder()?, Question::all(context, cases).await?, Vec::new());
     let show = |text: String| if as_json { context.printer.progress(text) } else { context.printer.data(text) };
     show("Rank  File  Relevance  Case".to_owned());
     for question in &questions {
@@ -77,7 +86,7 @@ pub async fn score(context: &Context, cases: &[Case], as_json: bool) -> Result<A
         show(format!("{rank:>4}  {file:>4}  {:>9.3}  {}", result.own.relevance, one_line(result.name)));
         scored.push(result);
     }
-    let totals = Totals::of(&scored);
+    let totals = Totals::of(&scored, Fixes::of(&questions));
     show(totals.text());
     if as_json {
         context.printer.json(&serde_json::json!({ "cases": scored, "totals": totals }))?;
@@ -86,14 +95,23 @@ pub async fn score(context: &Context, cases: &[Case], as_json: bool) -> Result<A
 }
 
 impl<'a> Question<'a> {
+    pub async fn all(context: &Context, cases: &'a [Case]) -> Result<Vec<Self>> {
+        let mut questions = Vec::new();
+        for case in cases {
+            questions.push(Self::of(context, case).await.with_context(|| format!("case {}", one_line(&case.name)))?);
+        }
+        Ok(questions)
+    }
+
     async fn of(context: &Context, case: &'a Case) -> Result<Self> {
         let Some(issue) = case.issue.clone().filter(|_| case.fix.is_some()) else {
             let hint = r#"Give it "issue": {"title": "...", "body": "..."}, and `fix` or `fix_commit`."#;
-            return Err(hinted("retrieval is scored on an issue and its known fix", hint));
+            return Err(hinted("it is scored on an issue and its known fix", hint));
         };
-        let faults = KnownFix::read(context, case).await?.faults;
+        let KnownFix { faults, diff, .. } = KnownFix::read(context, case).await?;
+        let diff = String::from_utf8_lossy(&diff.unwrap_or_default()).into_owned();
         ensure!(!faults.is_empty(), "its fix changes no Python code that was there before; leave it out");
-        Ok(Self { case, query: Query { title: issue.title, body: issue.body, issue: None }, faults })
+        Ok(Self { case, query: Query { title: issue.title, body: issue.body, issue: None }, faults, diff })
     }
 
     async fn ask(&self, context: &Context, embedder: Option<&Embedder>, all: &[Self]) -> Result<Scored<'a>> {
@@ -137,6 +155,28 @@ fn place_of(hit: &Hit) -> Option<(&String, &String)> {
     if let Provenance::Code { path, symbol, .. } = &hit.from { Some((path, symbol)) } else { None }
 }
 
+impl Places {
+    fn of(ranks: &[usize]) -> Self {
+        let within = |places| ranks.iter().filter(|&&rank| rank <= places).count();
+        Self { first: within(1), top_five: within(5), top_ten: within(10) }
+    }
+}
+
+impl Fixes {
+    fn of(questions: &[Question]) -> Self {
+        let (diffs, issues): (Vec<_>, Vec<_>) = questions.iter().map(|it| (it.diff.as_str(), &it.query)).unzip();
+        let (mut ranks, mut own_clearing, mut other_clearing) = (Vec::new(), 0, 0);
+        for (at, mut others) in score_fixes(&diffs, &issues).into_iter().enumerate() {
+            let own = others.remove(at);
+            let ahead = others.iter().filter(|other| other.relevance >= own.relevance).count();
+            ranks.extend((own.relevance > 0.0).then_some(ahead + 1));
+            own_clearing += usize::from(own.clears_floor());
+            other_clearing += usize::from(others.into_iter().any(Score::clears_floor));
+        }
+        Self { places: Places::of(&ranks), own_clearing, other_clearing }
+    }
+}
+
 impl Best {
     fn of(hits: &[&Hit]) -> Self {
         Self {
@@ -148,12 +188,9 @@ impl Best {
 }
 
 impl Totals {
-    fn of(cases: &[Scored]) -> Self {
+    fn of(cases: &[Scored], fixes: Fixes) -> Self {
         let strangers = Vec::from_iter(cases.iter().flat_map(|case| &case.strangers));
-        let places = |rank: fn(&Scored) -> Option<usize>| {
-            let within = |places| cases.iter().filter_map(rank).filter(|&rank| rank <= places).count();
-            Places { first: within(1), top_five: within(5), top_ten: within(10) }
-        };
+        let places = |rank: fn(&Scored) -> Option<usize>| Places::of(&Vec::from_iter(cases.iter().filter_map(rank)));
         Self {
             cases: cases.len(),
             function: places(|case| case.rank),
@@ -164,11 +201,12 @@ impl Totals {
             strangers_clearing: strangers.iter().filter(|best| best.clears_floor).count(),
             measured_floor: floor_over(strangers.iter().map(|best| best.relevance).collect()),
             measured_embeddings_floor: floor_over(strangers.iter().filter_map(|best| best.similarity).collect()),
+            fixes,
         }
     }
 
     fn text(&self) -> String {
-        let Self { cases, floor, own_clearing, strangers, strangers_clearing, .. } = self;
+        let Self { cases, floor, own_clearing, strangers, strangers_clearing, fixes, .. } = self;
         let places = |label: &str, Places { first, top_five, top_ten }: &Places| {
             Some(format!("{label}: first in {first} of {cases}, top five in {top_five}, top ten in {top_ten}"))
         };
@@ -179,6 +217,11 @@ impl Totals {
             Some(format!("Another project's issue clears it: {strangers_clearing} of {strangers}")),
             self.measured_floor.map(|floor| format!("90% of those stay under a relevance of {floor:.2}")),
             self.measured_embeddings_floor.map(|floor| format!("90% stay under GRAPPY_EMBEDDINGS_FLOOR={floor:.2}")),
+            places("Own fix among the cases' fixes", &fixes.places),
+            Some(format!(
+                "It clears the floor in {}, and another's fix in {}",
+                fixes.own_clearing, fixes.other_clearing
+            )),
         ];
         lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }

@@ -63,7 +63,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    fn of(run: &Run) -> Self {
+    pub fn of(run: &Run) -> Self {
         let spent = run.spending();
         Self { model_calls: spent.calls, tokens: spent.tokens, money: spent.cost, unpriced: spent.unpriced }
     }

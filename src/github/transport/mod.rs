@@ -92,6 +92,11 @@ impl Transport {
         Ok(Answer { value, next_page, at })
     }
 
+    pub async fn text(&self, token: &Token, call: &Call) -> Result<String, Error> {
+        let (head, body) = self.within_limits(Some(token), call, None).await?.into_parts();
+        if head.status.is_success() { Ok(body) } else { Err(Error::from_answer(call.name(), head.status, &body)) }
+    }
+
     async fn within_limits(
         &self,
         token: Option<&Token>,

@@ -12,8 +12,8 @@ use super::base::Base;
 use super::findings::{Findings, Stop};
 use crate::retrieval::{Library, Query};
 use crate::run::{
-    Aim, Analysis, Cause, Diagnosis, Dossier, Ending, Event, Opinion, Posting, Retrieval, Role, Round, Routing, Run,
-    TriageStep,
+    Aim, Analysis, Cause, Diagnosis, Dossier, Ending, Event, LinkedPull, Opinion, Posting, Retrieval, Role, Round,
+    Routing, Run, TriageStep,
 };
 use crate::store::Journal;
 use crate::workspace::Remote;
@@ -78,6 +78,7 @@ impl Triaging<'_> {
             reason,
             frames: library.frames(&triage::whole_thread(dossier)),
             failing_ci: triage::failing_ci(dossier),
+            pulls: dossier.pulls.iter().map(LinkedPull::standing).collect(),
             closed_to_posts: triage::closed_to_posts(dossier),
             caps: self.base.caps,
         })

@@ -24,6 +24,8 @@ pub fn diagnoser(dossier: &Dossier, triage: &Triage, retrieval: &Retrieval, toke
     let frames = frames.map(|frame| format!("{}:{} in {}", frame.path, frame.line, frame.symbol));
     let mut stable = thread(&mut room, dossier);
     stable += &room.section("The traceback in this repository, innermost first", LIST, [list("frames", frames)]);
+    let pulls = dossier.pulls.iter().map(|pull| format!("{} Its title: {}", pull.standing(), pull.title));
+    stable += &room.section("Linked pull requests", LIST, [list("pulls", pulls)]);
     stable += &room.section("The issue's labels", LIST, [list("labels", dossier.labels.iter().cloned())]);
     stable += &room.section("Labels on offer", LIST, [list("labels", labels_on_offer(dossier).cloned())]);
     if triage.route() == Some(Route::Sparse) {

@@ -118,7 +118,12 @@ impl Audit {
             Origin::Terminal { repo, .. } => repo.clone(),
             Origin::Local { path } => path.display().to_string(),
         };
-        let asked = say![run.request.aim.command(), " ", some_of(&run.request.targets), " in ", code(repo)];
+        let what = if run.is_triage() { "an issue".into() } else { some_of(&run.request.targets) };
+        let asked = say![run.request.aim.command(), " ", what, " in ", code(repo)];
+        let of_draft = run.triage.decision.as_ref().zip(run.triage.decided_by.as_ref()).map(|(decision, by)| {
+            let verb = if decision.approved { "Approved by " } else { "Rejected by " };
+            say![verb, code(by.name()), ": the draft ", code(decision.posting.to_string()), "."]
+        });
         let decision = run.decided.as_ref().map(|decided| {
             let verb = if decided.decision.approved { "Approved by " } else { "Rejected by " };
             say![verb, code(decided.by.name()), " at log head ", code(decided.log_head.to_string()), "."]
@@ -128,7 +133,7 @@ impl Audit {
             ("Status", Some(say![code(run.status.to_string()), cause_of(run)])),
             ("Base", Some(code(run.request.base.commit.as_str()))),
             ("Tree", run.latest_proposal().map(|patch| code(patch.tree.as_str()))),
-            ("Decision", decision),
+            ("Decision", decision.or(of_draft)),
             ("Chain", Some(say![count(head.seq, "event"), ", with head ", code(head.hash.to_string()), "."])),
             ("Rerun", self.rerun.as_ref().and_then(|rerun| rerun.as_deref().ok()).map(prose)),
         ];
@@ -152,7 +157,8 @@ impl Audit {
                    their own. Get the operator's key, which `grappy key` prints, and pin it with `--key`.";
         let ran = "A signature does not show that the tests ran as the log says. `--rerun` runs them again.";
         let is_known = self.is_pinned() || self.is_own();
-        [(!is_known).then_some(who), self.rerun.is_none().then_some(ran)].into_iter().flatten()
+        let has_tests = self.proof.as_ref().is_ok_and(|proof| !proof.log.run().is_triage());
+        [(!is_known).then_some(who), (has_tests && self.rerun.is_none()).then_some(ran)].into_iter().flatten()
     }
 }
 

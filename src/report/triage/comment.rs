@@ -32,7 +32,7 @@ fn failing_ci(failing: &[FailingCi]) -> Vec<Block> {
         let place = say!["These checks failed on ", issue_number(*pull), " at ", code(head.short()), ":"];
         blocks.extend([Block::Paragraph(place), named(checks)]);
         match tests.is_empty() {
-            true => blocks.push(Block::Paragraph("Their summaries name no test. Their logs may.".into())),
+            true => blocks.push(Block::Paragraph("What Grappy could read of them names no test.".into())),
             false => blocks.extend([Block::Paragraph("They name these failing tests:".into()), named(tests)]),
         }
     }

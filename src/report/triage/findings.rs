@@ -16,6 +16,7 @@ impl View<'_> {
         });
         let mut facts = vec![Fact::new("Class", route_line(routing))];
         facts.extend(listed("Traceback", "In this repository, innermost first:", frames.collect()));
+        facts.extend(listed("Linked", "Pull requests:", routing.pulls.iter().map(|pull| prose(pull)).collect()));
         facts.extend(triage.rounds.last().into_iter().flat_map(|round| self.retrieved(round)));
         facts.extend(triage.rounds.iter().flat_map(diagnosed));
         facts.extend(triage.draft_test.iter().map(|test| {

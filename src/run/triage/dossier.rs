@@ -25,25 +25,54 @@ pub struct Remark {
     pub body: String,
 }
 
-/// An open pull request of the same repository that mentions the issue, or that the issue mentions.
+/// A pull request of the same repository that mentions the issue, or that the issue mentions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LinkedPull {
     pub number: u64,
+    pub title: String,
+    pub state: PullStage,
     pub head: ObjectId,
     pub passed: Vec<String>,
     pub failed: Vec<FailedCheck>,
     pub has_checks_at_work: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PullStage {
+    Open,
+    Merged,
+    Closed,
+}
+
+/// A check run or a commit status.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedCheck {
     pub name: String,
+    /// Its summary, and the lines of its log that tell of a failure.
     pub output: String,
     /// The title and the message of each annotation that marks a failure.
     pub annotations: Vec<String>,
 }
 
+impl LinkedPull {
+    /// Such as "#7 is merged. Checks: 3 passed, 0 failed."
+    pub fn standing(&self) -> String {
+        let state = match self.state {
+            PullStage::Open => "is open",
+            PullStage::Merged => "is merged",
+            PullStage::Closed => "was closed unmerged",
+        };
+        format!("#{} {state}. Checks: {} passed, {} failed.", self.number, self.passed.len(), self.failed.len())
+    }
+}
+
 impl Dossier {
+    /// Only their checks decide a route: those of a closed one are past mending.
+    pub fn open_pulls(&self) -> impl Iterator<Item = &LinkedPull> {
+        self.pulls.iter().filter(|pull| pull.state == PullStage::Open)
+    }
+
     /// Each text is redacted by itself, since a mask laid over JSON could take a quotation mark with it.
     pub fn to_artifact(&self, redactor: &Redactor) -> serde_json::Result<Artifact> {
         let mut json = serde_json::to_value(self)?;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::run::{Caps, Digest, Hit, MappedFrame, ObjectId, Opinion, RunId};
+use crate::run::{Caps, Digest, Hit, MappedFrame, ObjectId, Opinion, Provenance, RunId, Suspect};
 
 /// In the order in which the rules are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,9 @@ pub struct Routing {
     /// Innermost first.
     pub frames: Vec<MappedFrame>,
     pub failing_ci: Vec<FailingCi>,
+    /// How each linked pull request stands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pulls: Vec<String>,
     /// Why nothing may be posted on the issue, if that is so.
     pub closed_to_posts: Option<String>,
     /// As the repository's settings lower them.
@@ -60,6 +63,20 @@ impl Retrieval {
 
     pub fn named(&self, label: &str) -> Option<&Hit> {
         self.relevant().chain(&self.hits).find(|hit| hit.label() == label)
+    }
+
+    /// The code among the hits, best first.
+    pub fn suspects(&self) -> Vec<Suspect> {
+        let suspect = |hit: &Hit| {
+            let Provenance::Code { path, symbol, first_line, last_line } = hit.from.clone() else { return None };
+            let reason = match (hit.in_traceback, hit.clears_floor) {
+                (true, _) => "It is in the issue's traceback.",
+                (false, true) => "It reads like the issue.",
+                (false, false) => "It reads a little like the issue, and is below the relevance floor.",
+            };
+            Some(Suspect { path, symbol, first_line, last_line, lines: Vec::new(), reason: reason.to_owned() })
+        };
+        self.hits.iter().filter_map(suspect).collect()
     }
 
     /// What was relevant to an earlier query stays so.

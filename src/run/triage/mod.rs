@@ -7,7 +7,7 @@ use serde::Serialize;
 
 pub use self::dossier::*;
 pub use self::findings::*;
-use super::{Actor, Aim, Cause, Ending, Entry, Event, Log, NotAtGate, Opinion, Run, Status, Step};
+use super::{Actor, Aim, Cause, Ending, Entry, Event, Log, NotAtGate, Opinion, Run, Status, Step, Suspect};
 
 /// The first retrieval, and one more.
 const ROUNDS: usize = 2;
@@ -16,6 +16,9 @@ const ROUNDS: usize = 2;
 pub struct Triage {
     pub routing: Option<Routing>,
     pub rounds: Vec<Round>,
+    /// Of the latest retrieval. The run's JSON has them where it has those of a repair.
+    #[serde(skip)]
+    pub suspects: Vec<Suspect>,
     pub draft_test: Option<DraftTest>,
     pub posting: Option<Posting>,
     pub decision: Option<PostingDecision>,
@@ -69,6 +72,7 @@ impl Triage {
         match (event, self.rounds.last_mut()) {
             (Event::IssueRouted(routing), _) => self.routing = Some(routing.clone()),
             (Event::SourcesRetrieved(found), _) => {
+                self.suspects = found.suspects();
                 self.rounds.push(Round { retrieval: found.clone(), analysis: None, review: None });
             }
             (Event::IssueDiagnosed(analysis), Some(round)) => round.analysis = Some(analysis.clone()),

@@ -6,7 +6,8 @@ use crate::run::{Approved, CallIntent, Caps, Digest, Request, Role, Usage};
 
 fn routed(route: Route) -> Sample {
     let (frames, failing_ci, caps) = (Vec::new(), Vec::new(), Caps::default());
-    let routing = Routing { route, reason: String::new(), frames, failing_ci, closed_to_posts: None, caps };
+    let routing =
+        Routing { route, reason: String::new(), frames, failing_ci, pulls: Vec::new(), closed_to_posts: None, caps };
     Sample::new(Request { aim: Aim::Triage { dossier: Digest::of("") }, ..request() })
         .then(Event::RunStarted { grappy_version: "0".into() })
         .then(Event::IssueRouted(routing))

@@ -67,6 +67,7 @@ const ROUTES: &[Route] = {
         ("git/get-tree", Method::GET, "/git/trees/{tree_sha}", Read("contents"), git::get_tree),
         ("repos/get", Method::GET, "", Read("metadata"), triage::repository),
         ("issues/list-labels-for-repo", Method::GET, "/labels", Read("issues"), triage::labels),
+        ("repos/get-combined-status-for-ref", Method::GET, "/commits/{ref}/status", Read("statuses"), triage::statuses),
         ("checks/list-annotations", Method::GET, "/check-runs/{check_run_id}/annotations", Read("checks"), triage::annotations),
         ("pulls/list", Method::GET, "/pulls", Read("pull_requests"), pulls::list),
     ]
@@ -195,6 +196,7 @@ impl IntoResponse for Answer {
 pub fn routes(shared: Arc<Shared>) -> Router {
     let mut router = Router::new().route("/{owner}/{repo}/{*path}", any(smart_http::serve));
     router = router.route("/api/graphql", post(edits::serve)).merge(registration::pages()).merge(sign_in::pages());
+    router = router.merge(triage::job_logs());
     for route in ROUTES {
         let (path, filter) = (format!("{PREFIX}{}", full_path(route)), MethodFilter::try_from(route.1.clone()));
         let handler = move |extract::State(shared), uri, Path(params), Query(query), headers, body: Bytes| async move {

@@ -115,7 +115,7 @@ pub fn mint(state: &mut State, request: &Request) -> Result<Answer, Answer> {
     }
     let permissions: BTreeMap<String, String> =
         serde_json::from_value(request.body["permissions"].clone()).unwrap_or_else(|_| granted());
-    if !permissions.iter().all(|(name, level)| allows(&granted(), name, level)) {
+    if !permissions.iter().all(|(name, level)| allows(&granted(), name, level) || state.more_ci.grants(name, level)) {
         return Err(Answer::error(422, "The permissions requested are not granted to this installation."));
     }
     let repositories = request.body.get("repository_ids");

@@ -85,7 +85,8 @@ impl State {
     }
 
     pub(super) fn ci_check_run(&self, check: &CheckRun) -> Value {
-        merged(shapes::check_run(self, check), json!({ "app": self.app(CI_APP_ID) }))
+        let job = format!("{}/{}/actions/runs/1/job/{}", self.web_url, self.name, check.id);
+        merged(shapes::check_run(self, check), json!({ "app": self.app(CI_APP_ID), "details_url": job }))
     }
 
     fn app(&self, id: u64) -> Value {

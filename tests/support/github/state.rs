@@ -45,6 +45,7 @@ pub struct State {
     /// The check runs of another app.
     pub(super) ci: Vec<CheckRun>,
     pub(super) is_ci_at_work: bool,
+    pub more_ci: super::triage::MoreCi,
     pub(super) closings: BTreeMap<u64, super::fates::Closing>,
     pub pulls: Vec<Pull>,
     pub traffic: Vec<Exchange>,
@@ -133,6 +134,7 @@ impl State {
             checks: Vec::new(),
             ci: Vec::new(),
             is_ci_at_work: false,
+            more_ci: Default::default(),
             closings: BTreeMap::new(),
             pulls: Vec::new(),
             traffic: Vec::new(),

@@ -1,10 +1,17 @@
 //! Labels, what CI says of a failure, and a person's own token.
 
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State as Shares;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::routing::get;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
+use super::Shared;
 use super::api::{Answer, Request};
-use super::auth::{Token, granted};
+use super::auth::{self, Token, granted};
 use super::shapes::{self, merged};
 use super::sign_in;
 use super::state::{BOT, INSTALLATION_ID, MAINTAINER, State, now};
@@ -79,4 +86,47 @@ pub fn annotations(state: &mut State, request: &Request) -> Result<Answer, Answe
     let id = request.number("check_run_id")?;
     let check = state.ci.iter().find(|check| check.id == id).ok_or_else(Answer::not_found)?;
     Ok(request.page(check.annotations.clone(), Value::from))
+}
+
+/// What takes a permission that the manifest does not ask for.
+#[derive(Default)]
+pub struct MoreCi {
+    pub is_granted: bool,
+    /// Of every job.
+    pub log: String,
+    /// On every commit.
+    pub failed_status: Option<&'static str>,
+}
+
+impl MoreCi {
+    pub fn grants(&self, name: &str, level: &str) -> bool {
+        self.is_granted && level == "read" && ["actions", "statuses"].contains(&name)
+    }
+}
+
+pub fn statuses(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    let url = &state.web_url;
+    let status = |context| {
+        json!({
+            "id": 1, "node_id": "S_1", "context": context, "state": "failure", "description": null, "url": url,
+            "target_url": null, "avatar_url": null, "created_at": now(), "updated_at": now(),
+        })
+    };
+    let statuses = Vec::from_iter(state.more_ci.failed_status.map(status));
+    let combined = json!({
+        "state": "failure", "sha": request.params["ref"], "total_count": statuses.len(), "statuses": statuses,
+        "repository": shapes::repository(state), "commit_url": url, "url": url,
+    });
+    Ok(Answer::new(200, combined))
+}
+
+/// A job's log is plain text behind a redirect. The part of GitHub's description that the tests have lacks it.
+pub fn job_logs() -> Router<Arc<Shared>> {
+    let redirect = async |Shares(shared): Shares<Arc<Shared>>, headers: HeaderMap| {
+        let is_allowed = auth::live_token(&shared.state(), auth::bearer(&headers))?.allows("actions", "read");
+        is_allowed.then_some((StatusCode::FOUND, [(header::LOCATION, "/job-log")])).ok_or_else(Answer::forbidden)
+    };
+    Router::new()
+        .route("/api/v3/repos/{owner}/{repo}/actions/jobs/{job_id}/logs", get(redirect))
+        .route("/job-log", get(async |Shares(shared): Shares<Arc<Shared>>| shared.state().more_ci.log.clone()))
 }

@@ -1,5 +1,8 @@
 //! Triage: each route, the gate, and the terminal.
 
+mod evidence;
+mod gate;
+
 use serde_json::{Value, json};
 
 use super::{TITLE, fact, heading, shop};
@@ -224,6 +227,7 @@ fn from_a_terminal_it_writes_as_the_person_and_only_once_they_approve() {
     };
     let run = run_of(&["triage", &url, "--json"]);
     assert_eq!((&run["status"], world.github.state().writes().len()), (&json!("needs_approval"), 0));
+    assert_eq!(run["suspects"][0]["symbol"], "shipping");
     assert_eq!(run_of(&["approve", run["run"].as_str().unwrap(), "--json"])["status"], "posted");
     let comment = posted(world.issue(1)).remove(0);
     assert_eq!((&*comment.author, Some(&*comment.body)), (MAINTAINER, run["triage"]["posting"]["comment"].as_str()));
