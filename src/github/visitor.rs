@@ -86,7 +86,11 @@ impl Visitor {
         let mut reach = Vec::new();
         for installation in all.collect::<Vec<_>>() {
             if self.github.owners.include(installation.account()) {
-                let repos = if installation.is_suspended() { Vec::new() } else { self.repos(installation.id).await? };
+                let repos = match self.repos(installation.id).await {
+                    // It is suspended, or shuts this person or address out. Their other installations still count.
+                    Err(error) if error.is_permanent() => Vec::new(),
+                    repos => repos?,
+                };
                 reach.push(Reach { installation, repos });
             }
         }

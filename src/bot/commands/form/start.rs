@@ -8,7 +8,7 @@ use super::{Desk, Refused};
 use crate::bot::commands::start::{Declined, branch, file_meant, lowered};
 use crate::bot::commands::{Order, triage};
 use crate::bot::syntax::Wish;
-use crate::github::{Address, Visitor, issue_at};
+use crate::github::{self, Address, Visitor, issue_at};
 use crate::python::{normalize_target, path_of};
 use crate::run::{Aim, Base, Caps, IssueText, Origin, Request, RunId, Thread};
 
@@ -79,8 +79,12 @@ impl Wish {
 async fn own_issue(visitor: &Visitor, order: &Order<'_>, text: &IssueText) -> Result<u64> {
     let redacted = |text| order.store.redactor().redact(text).into_owned();
     let text = IssueText { title: redacted(&text.title), body: redacted(&text.body) };
-    let opened = visitor.github.repository(order.repo.address().clone()).open_issue(&text).await?;
-    opened.ok_or_else(|| {
+    let opened = visitor.github.repository(order.repo.address().clone()).open_issue(&text).await;
+    if let Err(error @ github::Error::Unavailable { .. }) = &opened {
+        let next_step = "The issue may have been opened all the same. If so, give its number; if not, try again.";
+        return Err(Refused::because(error.to_string(), next_step));
+    }
+    opened?.ok_or_else(|| {
         let next_step = "Turn them on in its settings, or comment `/grappy fix` on a pull request.";
         Refused::because("The repository has issues turned off, so the run has nowhere to report.", next_step)
     })

@@ -118,3 +118,20 @@ fn a_triage_that_is_approved_here_is_posted_as_its_approver_and_never_as_anyone_
         reader.get(&format!("{secret}{route}")).says(403, "takes write access");
     }
 }
+
+#[test]
+fn in_local_mode_a_triage_is_started_and_decided_with_the_token_that_the_server_was_given() {
+    let mut world = diagnosing([json!({})]);
+    let token = world.github.state().personal_token();
+    world.settings.push(("GH_TOKEN", token));
+    let (server, issue) = (world.start(&["serve", "--local"], "?token="), world.open_issue(TITLE, REPORT));
+    let (visitor, url) = (Visitor::at(&server.url), format!("{}/acme/shop/issues/1", world.github.web_url()));
+    visitor.get(&server.url).says(200, "");
+    for (button, status, comments) in [("reject", "rejected", 0), ("approve", "posted", 1)] {
+        let page = visitor.submit("/new/triage", &[("url", &url), ("visit", button)]).leads_to();
+        visitor.hear(&format!("{page}/live"), "needs_approval");
+        visitor.submit(&format!("{page}/gate/{button}"), &[("shown", &visitor.get(&page).field("shown"))]).leads_to();
+        assert_eq!(visitor.get(&format!("{page}/run.json")).json()["status"], status);
+        assert_eq!(posted(issue).iter().filter(|comment| comment.author == MAINTAINER).count(), comments);
+    }
+}

@@ -31,7 +31,7 @@ fn a_form_that_is_refused_comes_back_whole_and_one_that_is_sent_twice_starts_one
     }
     world.github.state().inject("issues/create", Fault::Outage, 1);
     let form = [("file", "pricing.py"), ("attempts", "2"), ("cost_usd", "$900")];
-    send(&maintainer, &form).says(502, "Try again shortly").says(502, "&#60;b&#62;exactly");
+    send(&maintainer, &form).says(409, "may have been opened").says(409, "&#60;b&#62;exactly");
     assert_eq!((world.github.state().issues.len(), count(&world, "change_runs")), (0, 0));
 
     assert_eq!(send(&maintainer, &form).leads_to(), send(&maintainer, &form).leads_to());
@@ -79,4 +79,6 @@ fn settings_show_the_connection_and_the_spending_and_only_a_maintainer_re_indexe
 
     world.github.state().inject("apps/get-authenticated", Fault::Outage, 1);
     maintainer.get("/settings").says(200, "no usable answer to GET /api/v3/app").says(200, "acme/shop");
+    world.github.state().set_suspended(true);
+    maintainer.get("/settings").says(200, "suspended. An owner").says(200, "None that you have access to");
 }
