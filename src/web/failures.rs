@@ -51,7 +51,7 @@ impl From<GrantError> for Problem {
     fn from(error: GrantError) -> Self {
         let (status, next_step) = match error {
             GrantError::Failed(error) => return error.into(),
-            GrantError::Spent => (StatusCode::BAD_REQUEST, "Open the dashboard again, and sign in from there."),
+            GrantError::Spent => (StatusCode::BAD_REQUEST, "Sign in again."),
             GrantError::Refused(_) => (
                 StatusCode::BAD_GATEWAY,
                 "Whoever runs this server can check GRAPPY_CLIENT_ID and GRAPPY_CLIENT_SECRET, and the App's callback URL.",

@@ -15,10 +15,11 @@ use serde::Deserialize;
 
 use super::secret::{CookieName, Secret};
 use super::sessions::{LIFETIME, Sessions};
+use super::viewer::SignIn;
 use super::{Access, Submitted};
 use crate::github::joined;
 use crate::web::dashboard::Dashboard;
-use crate::web::page::{Problem, is_loopback};
+use crate::web::page::{Page, Problem, is_loopback};
 
 /// As long as GitHub's code lasts.
 const TIME_TO_SIGN_IN: SignedDuration = SignedDuration::from_mins(10);
@@ -65,17 +66,19 @@ async fn sign_in(
     Ok((AppendHeaders([cookie]), Redirect::to(github.as_str())).into_response())
 }
 
-async fn callback(
-    State(dashboard): State<Dashboard>,
-    headers: HeaderMap,
-    Query(visit): Query<Visit>,
-) -> Result<Response, Problem> {
-    let door = door_of(&dashboard)?;
+async fn callback(State(dashboard): State<Dashboard>, headers: HeaderMap, Query(visit): Query<Visit>) -> Response {
+    let_in(&dashboard, &headers, visit).await.unwrap_or_else(|Problem { status, cause, next_step, .. }| {
+        (status, Page(SignIn::leading_to("/", Some(format!("{cause} {next_step}"))))).into_response()
+    })
+}
+
+async fn let_in(dashboard: &Dashboard, headers: &HeaderMap, visit: Visit) -> Result<Response, Problem> {
+    let door = door_of(dashboard)?;
     let failed =
         |cause: &str, next_step| Problem::new(StatusCode::BAD_REQUEST, "You are not signed in", cause, next_step);
-    let Some(attempt) = door.cookie("sign_in").read(&headers).filter(|it| it.derived("state").is(&visit.state)) else {
+    let Some(attempt) = door.cookie("sign_in").read(headers).filter(|it| it.derived("state").is(&visit.state)) else {
         let cause = "This sign-in took more than ten minutes, or was not begun in this browser at this address.";
-        return Err(failed(cause, "Open the dashboard again, and sign in from there."));
+        return Err(failed(cause, "Sign in again."));
     };
     match visit.error.as_deref() {
         Some("access_denied") => return Err(failed("You did not authorize the App.", "Sign in again to do so.")),
@@ -85,9 +88,9 @@ async fn callback(
         }
         None => {}
     }
-    let (callback, verifier) = (door.callback(&headers), attempt.derived("verifier"));
+    let (callback, verifier) = (door.callback(headers), attempt.derived("verifier"));
     let grant = door.sessions.sign_in.exchange(&visit.code, callback.as_ref(), verifier.expose()).await?;
-    if let Some(earlier) = door.session_cookie(&headers) {
+    if let Some(earlier) = door.session_cookie(headers) {
         door.sessions.end(&earlier, false).await?;
     }
     let session = Secret::random()?;

@@ -18,6 +18,9 @@ use crate::store::Readable;
 use crate::web::dashboard::Dashboard;
 use crate::web::page::{Page, Problem};
 
+const FORM_NOT_TAKEN: &str =
+    "Your session has ended, so the form was not taken. Go back and copy what you typed before you sign in.";
+
 #[derive(Clone)]
 pub struct Viewer {
     name: String,
@@ -34,9 +37,15 @@ struct Closed;
 
 #[derive(Template)]
 #[template(path = "access/sign_in.html")]
-struct SignIn<'a> {
+pub(super) struct SignIn<'a> {
     to: PercentEncode<'a>,
-    is_interrupted: bool,
+    notice: Option<String>,
+}
+
+impl<'a> SignIn<'a> {
+    pub fn leading_to(path: &'a str, notice: Option<String>) -> Self {
+        Self { to: utf8_percent_encode(path, NON_ALPHANUMERIC), notice }
+    }
 }
 
 impl Viewer {
@@ -105,13 +114,11 @@ impl FromRequestParts<Dashboard> for Viewer {
                 let viewer = async { Self::signed_in(&door.sessions, cookie?).await };
                 viewer.await.map_err(|lapse| match lapse {
                     Lapse::SignedOut => {
-                        let is_interrupted = !parts.method.is_safe();
-                        let to = parts.uri.path_and_query().filter(|_| !is_interrupted).map_or("/", |it| it.as_str());
-                        kept_out(
-                            parts,
-                            lapse.into(),
-                            SignIn { to: utf8_percent_encode(to, NON_ALPHANUMERIC), is_interrupted },
-                        )
+                        let page = match parts.uri.path_and_query() {
+                            Some(asked) if parts.method.is_safe() => SignIn::leading_to(asked.as_str(), None),
+                            _ => SignIn::leading_to("/", Some(FORM_NOT_TAKEN.to_owned())),
+                        };
+                        kept_out(parts, lapse.into(), page)
                     }
                     Lapse::Problem(problem) => problem.into_response(),
                 })

@@ -26,7 +26,11 @@ fn a_sign_in_is_finished_only_by_the_browser_that_began_it_and_leaves_nothing_us
     assert!(front.says(200, "Sign in with GitHub").header("content-security-policy").starts_with("default-src 'none'"));
     visitor.get("/settings?a=b").says(401, "/auth/sign-in?to=%2Fsettings%3Fa%3Db");
     visitor.get("/settings.json").says(401, r#""error":"You are not signed in.""#);
-    visitor.get(&visitor.authorize("/", "")).says(400, "You did not authorize the App");
+    visitor
+        .get(&visitor.authorize("/", ""))
+        .says(400, "You did not authorize the App")
+        .says(400, "Sign in with GitHub");
+    visitor.send("/new/fix", &[], Some(&[])).says(401, "copy what you typed");
 
     let (way_back, others) = (visitor.authorize("/settings", MAINTAINER), other.authorize("/", READER));
     other.get(&way_back).says(400, "not begun in this browser");
