@@ -8,6 +8,8 @@ use crate::run::{Allowance, Money};
 use crate::store::{IndexSize, IndexState, Spent, Store, StoreError};
 use crate::web::dashboard::desk::Repo;
 
+const EMBEDDINGS_FAILED: &str = "Embedding failed. Whoever runs this server can find the cause with grappy doctor.";
+
 #[derive(Serialize)]
 pub struct Holding {
     #[serde(skip)]
@@ -55,10 +57,12 @@ pub async fn of(
     let mut holdings = Vec::new();
     for Repo { key, name, may_write, .. } in repos {
         let retrieval = match states.iter().find(|state| state.repo_key == key) {
-            Some(state) => Some(Retrieval {
-                state: IndexState { repository: name.clone(), ..state.clone() },
-                size: store.shelves(&key).size().await?,
-            }),
+            Some(state) => {
+                // A provider's own words may name the operator's account.
+                let embeddings_problem = state.embeddings_problem.as_ref().map(|_| EMBEDDINGS_FAILED.to_owned());
+                let state = IndexState { repository: name.clone(), embeddings_problem, ..state.clone() };
+                Some(Retrieval { state, size: store.shelves(&key).size().await? })
+            }
             None => None,
         };
         let spent_today = Spending::new(spent.get(&format!("repo:{key}")), caps);
