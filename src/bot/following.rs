@@ -6,6 +6,7 @@
 use anyhow::Result;
 
 use super::{Bot, cancelling, thread_of};
+use crate::github::Closing;
 use crate::github::notices::News;
 use crate::run::{Actor, Cause, RunId, Status};
 use crate::store::{Followed, Job, Journal, Store, StoreError};
@@ -39,11 +40,17 @@ async fn follow_issue(bot: &Bot, journal: Journal) -> Result<()> {
     }
     let repo = bot.repository_of(run).await?;
     let Some(closing) = repo.closing_since(thread_of(run)?.issue, run.created_at).await? else { return Ok(()) };
-    let cause = Cause::new(
-        format!("The {} was closed.", if closing.is_of_pull { "pull request" } else { "issue" }),
-        "If the run is still wanted, reopen that and comment `/grappy retry`.",
-    );
-    cancelling::cancel(&bot.store, journal, &closing.by.unwrap_or(Actor::Grappy), cause).await.map(drop)
+    let (cause, by) = match closing {
+        Closing::Closed { is_of_pull, by } => {
+            let cause = format!("The {} was closed.", if is_of_pull { "pull request" } else { "issue" });
+            (Cause::new(cause, "If the run is still wanted, reopen that and comment `/grappy retry`."), by)
+        }
+        Closing::Gone => {
+            let next_step = "If the run is still wanted, give the command again on another issue.";
+            (Cause::new("The issue was deleted, or transferred to another repository.", next_step), None)
+        }
+    };
+    cancelling::cancel(&bot.store, journal, &by.unwrap_or(Actor::Grappy), cause).await.map(drop)
 }
 
 async fn follow_pull(bot: &Bot, mut journal: Journal) -> Result<()> {

@@ -106,7 +106,7 @@ impl Begun {
         let Self { run, engine, remote } = self;
         let driving = async {
             let _turn = room.acquire().await?;
-            Ok(engine.drive(&mut engine.store.journal(run).await?, remote).await?)
+            engine.drive(&mut engine.store.journal(run).await?, remote).await
         };
         let ending = match stop.run_until_cancelled(bot::unless_cancelled(&engine.store, run, driving)).await {
             Some(Ok(())) => return Ok(()),

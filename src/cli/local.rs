@@ -138,7 +138,7 @@ pub async fn drive_or_cancel(
     remote: &Remote,
 ) -> Result<Journal> {
     let run = journal.run().id.clone();
-    let driving = async { Ok(engine.drive(&mut journal, remote).await?) };
+    let driving = engine.drive(&mut journal, remote);
     let driven = tokio::select! {
         // The dashboard can cancel it.
         driven = bot::unless_cancelled(&engine.store, &run, driving) => Some(driven),

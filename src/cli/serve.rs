@@ -7,6 +7,7 @@ use super::context::Context;
 use super::outcome::{Answer, hinted};
 use super::{key, serve_local, service};
 use crate::bot::{self, Poller, Until};
+use crate::store::Database;
 use crate::web;
 
 #[derive(clap::Args, Debug)]
@@ -43,6 +44,9 @@ impl Serve {
 
         let stop = service::begin(context)?;
         tracing::info!(workers = flags.workers, poll = flags.poll, "listening on http://{}", listener.local_addr()?);
+        if context.settings.signing_key_file.is_none() && matches!(context.database()?, Database::Postgres(_)) {
+            tracing::warn!("proofs are signed with this home's own key; give all servers one GRAPPY_SIGNING_KEY_FILE");
+        }
         let routes = web::routes(store.clone(), github.owners().clone(), secret, signer)
             .merge(monitor.public_routes(&store, &stop));
         let dashboard = context.dashboard(context.access(&github).await?, None, &stop).await?;
@@ -51,7 +55,7 @@ impl Serve {
             async { stop.run_until_cancelled(Poller::new(store.clone(), github, flags.poll_every()?).run()).await };
         let working = async {
             let Some(bot) = bot else { return Ok(()) };
-            bot::work(bot, flags.workers, Until::Stopped, stop.clone()).await
+            bot::work(bot, context.home()?, flags.workers, Until::Stopped, stop.clone()).await
         };
         let ((), worked, _) = monitor.during(&store, &stop, async { tokio::join!(receiving, working, polling) }).await;
         worked.map(|()| Answer::Yes)

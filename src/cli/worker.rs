@@ -28,7 +28,8 @@ impl Worker {
 
         let stop = service::begin(context)?;
         tracing::info!(workers, "working");
-        let working = bot::work(bot, workers, if self.until_idle { Until::Idle } else { Until::Stopped }, stop.clone());
+        let until = if self.until_idle { Until::Idle } else { Until::Stopped };
+        let working = bot::work(bot, context.home()?, workers, until, stop.clone());
         monitor.during(&context.store().await?, &stop, working).await?;
         Ok(Answer::Yes)
     }

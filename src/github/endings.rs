@@ -5,6 +5,7 @@ use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::error::found;
 use super::repository::Object;
 use super::transport::Call;
 use super::webhook::User;
@@ -16,14 +17,23 @@ pub struct PullState {
     pub end: Option<PullEnd>,
 }
 
-#[derive(Default)]
-pub struct Closing {
-    pub is_of_pull: bool,
-    pub by: Option<Actor>,
+pub enum Closing {
+    Closed {
+        is_of_pull: bool,
+        by: Option<Actor>,
+    },
+    /// Deleted, or transferred to another repository.
+    Gone,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    full_name: String,
 }
 
 #[derive(Deserialize)]
 struct Thread {
+    repository_url: String,
     state: String,
     closed_at: Option<Timestamp>,
     closed_by: Option<User>,
@@ -41,15 +51,27 @@ struct Pull {
 }
 
 impl Repository<'_> {
-    /// Of an issue or a pull request that is deleted, or is closed and was not so before that time.
+    /// Of an issue or a pull request that is gone, or is closed and was not so before that time.
     pub async fn closing_since(&self, number: u64, time: Timestamp) -> Result<Option<Closing>, Error> {
-        let thread: Thread = match self.send(&Call::get(self.url(["issues", &number.to_string()]))).await {
-            Err(error) if error.has_status(StatusCode::GONE) => return Ok(Some(Closing::default())),
-            answer => answer?,
+        let thread = match self.send::<Thread>(&Call::get(self.url(["issues", &number.to_string()]))).await {
+            Err(error) if error.has_status(StatusCode::GONE) => return Ok(Some(Closing::Gone)),
+            answer => found(answer)?,
+        };
+        let is_in = |thread: &Thread, name: &str| thread.repository_url.ends_with(&format!("/{name}"));
+        let thread = match thread {
+            Some(thread) if is_in(&thread, &self.address.name) => thread,
+            // It may be the repository that is out of reach, or that has a new name.
+            elsewhere => {
+                let repo: Named = self.send(&Call::get(self.url([]))).await?;
+                match elsewhere.filter(|thread| is_in(thread, &repo.full_name)) {
+                    Some(thread) => thread,
+                    None => return Ok(Some(Closing::Gone)),
+                }
+            }
         };
         let is_recent = thread.closed_at.is_none_or(|closed| closed.as_second() >= time.as_second());
-        let by = thread.closed_by.map(|user| Actor::GitHub(user.login));
-        Ok((thread.state == "closed" && is_recent).then_some(Closing { is_of_pull: thread.pull_request.is_some(), by }))
+        let (is_of_pull, by) = (thread.pull_request.is_some(), thread.closed_by.map(|user| Actor::GitHub(user.login)));
+        Ok((thread.state == "closed" && is_recent).then_some(Closing::Closed { is_of_pull, by }))
     }
 
     pub async fn pull_state(&self, number: u64) -> Result<PullState, Error> {

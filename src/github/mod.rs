@@ -38,6 +38,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 pub use archive::{PastChange, PastThread};
 pub use checks::Check;
+pub use endings::Closing;
 pub use error::Error;
 pub use installations::{Installed, Listed};
 pub use issues::Reaction;

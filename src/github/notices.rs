@@ -28,7 +28,7 @@ pub enum News<'a> {
         button: Option<&'a str>,
     },
     ChecksEnded(&'a ObjectId),
-    /// An issue or a pull request was closed, deleted or opened again.
+    /// An issue or a pull request was closed, deleted, transferred or opened again.
     ThreadChanged(u64),
 }
 
@@ -58,7 +58,7 @@ impl Notice {
             }
             "rerequested" => News::Pressed { commit: commit?, check_run, button: None },
             "completed" => News::ChecksEnded(&self.check_suite.as_ref()?.head_sha),
-            "closed" | "reopened" | "deleted" => News::ThreadChanged(self.issue.as_ref()?.number),
+            "closed" | "reopened" | "deleted" | "transferred" => News::ThreadChanged(self.issue.as_ref()?.number),
             _ => return None,
         })
     }

@@ -2,22 +2,24 @@
 
 use std::time::Duration;
 
-use super::Engine;
+use anyhow::{Result, ensure};
+
 use super::base::Base;
 use super::findings::{Findings, Stop};
 use super::lab::Lab;
 use super::steps::Steps;
 use super::triage::{self, Triaging};
+use super::{Engine, moved};
 use crate::run::{Actor, Aim, Event, Request, Status, Step, TriageStep};
-use crate::store::{Journal, StoreError};
-use crate::workspace::Remote;
+use crate::store::Journal;
+use crate::workspace::{Remote, Room};
 
 /// Times the number of failures so far.
 const PAUSE_AFTER_SETBACK: Duration = Duration::from_millis(500);
 
 impl Engine {
     /// Starting and resuming are the same. Dropping the future stops the run's processes, and leaves it resumable.
-    pub async fn drive(&self, journal: &mut Journal, remote: &Remote) -> Result<(), StoreError> {
+    pub async fn drive(&self, journal: &mut Journal, remote: &Remote) -> Result<()> {
         if journal.run().next_step().is_none() {
             return Ok(());
         }
@@ -32,8 +34,10 @@ impl Engine {
                 Ok(findings) => findings,
                 Err(Stop::End(ending)) => Findings::of(Event::RunEnded(ending)),
                 Err(Stop::Setback(error)) => Findings::of(Event::InfrastructureFailed { cause: format!("{error:#}") }),
-                Err(Stop::Store(error)) => return Err(error),
+                Err(Stop::Store(error)) => return Err(error.into()),
             };
+            // A test or a build that could not write says nothing of the code.
+            ensure!(Room::at(&self.scratch) > Room::None, "The disk that holds Grappy's home folder is full.");
             journal.append(&Actor::Grappy, findings.events, findings.artifacts).await?;
         }
         Ok(())
@@ -90,12 +94,20 @@ impl Driver<'_> {
     }
 
     async fn steps<'s>(&'s mut self, journal: &'s mut Journal) -> Result<Steps<'s>, Stop> {
-        let request = &journal.run().request;
         let lab = match self.lab.take() {
             Some(lab) => lab,
-            None => Lab::build(self.engine, request, self.take_base(request).await?).await?,
+            None => self.build_lab(journal).await?,
         };
         Ok(Steps { engine: self.engine, lab: self.lab.insert(lab), journal })
+    }
+
+    async fn build_lab(&mut self, journal: &mut Journal) -> Result<Lab, Stop> {
+        let run = journal.run();
+        let lab = Lab::build(self.engine, &run.request, self.take_base(&run.request).await?).await?;
+        if let Some(facts) = run.environment.as_ref().and_then(|earlier| moved::to(lab.facts(), earlier)) {
+            journal.append(&Actor::Grappy, vec![Event::EnvironmentReady(facts)], Vec::new()).await?;
+        }
+        Ok(lab)
     }
 
     async fn take_base(&mut self, request: &Request) -> Result<Base, Stop> {

@@ -15,6 +15,7 @@ pub mod index;
 mod lab;
 mod localize;
 mod look_ups;
+mod moved;
 mod observe;
 mod opinions;
 mod planning;

@@ -95,6 +95,20 @@ impl Attempt {
     }
 }
 
+impl Event {
+    /// Whether the run got further, so that what went wrong before no longer counts against it.
+    pub fn is_progress(&self) -> bool {
+        !matches!(
+            self,
+            Self::RunStarted { .. }
+                | Self::ModelCallStarted(_)
+                | Self::ModelCallFailed { .. }
+                | Self::InfrastructureFailed { .. }
+                | Self::RunEnded(_)
+        )
+    }
+}
+
 impl Run {
     pub(super) fn new(id: RunId, first: &Entry, request: Request) -> Self {
         Self {
@@ -186,15 +200,7 @@ impl Run {
     pub(super) fn apply(&mut self, entry: &Entry, event: Event) -> Result<(), &'static str> {
         self.admit(entry, &event)?;
         self.count_time(entry, &event);
-        let is_progress = !matches!(
-            event,
-            Event::RunStarted { .. }
-                | Event::ModelCallStarted(_)
-                | Event::ModelCallFailed { .. }
-                | Event::InfrastructureFailed { .. }
-                | Event::RunEnded(_)
-        );
-        if is_progress {
+        if event.is_progress() {
             self.setbacks.clear();
         }
         self.status = self.status_after(&event);

@@ -41,9 +41,9 @@ impl Arrival {
             return Ok(false);
         }
         let job = Job::Delivery { id: self.id.clone() };
-        jobs::insert(tx, &job).await?;
-        if let Some(Posted { repo_id, issue, .. }) = self.comment {
-            jobs::put_in_turn(tx, &job, repo_id, issue).await?;
+        match self.comment {
+            Some(Posted { repo_id, issue, .. }) => jobs::insert_in_turn(tx, &job, repo_id, issue).await?,
+            None => jobs::insert(tx, &job).await?,
         }
         Ok(true)
     }

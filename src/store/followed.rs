@@ -40,10 +40,8 @@ impl Store {
 
     /// Its job waits for the comments on its issue, since an approval outlives a closing that came after it.
     pub async fn follow(&self, Followed { run, repo_id, issue }: &Followed) -> Result<(), StoreError> {
-        let (mut tx, job) = (self.begin().await?, Job::Follow { run: run.clone() });
-        jobs::insert(&mut tx, &job).await?;
-        jobs::put_in_turn(&mut tx, &job, *repo_id, *issue).await?;
-        tx.commit().await?;
+        let job = Job::Follow { run: run.clone() };
+        jobs::insert_in_turn(&mut *self.pool.acquire().await?, &job, *repo_id, *issue).await?;
         self.wake_workers();
         Ok(())
     }

@@ -1,11 +1,17 @@
 //! A run's log, and the transaction that adds to it.
 
+use std::time::{Duration, Instant};
+
 use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row, query};
 
-use super::{Job, Lease, Store, StoreError, analyses, artifacts, decode, jobs, random, runs, spending};
+use super::{Job, Lease, Store, StoreError, analyses, artifacts, decode, jobs, leases, random, runs, spending};
 use crate::run::{Actor, Artifact, DailyCaps, Entry, Event, Log, LogError, Request, Run, RunId, Stamp, Status};
+
+/// A worker's append waits this long for the database, since it may hold a reply that was paid for.
+const OUTLAST_OUTAGE: Duration = Duration::from_secs(25);
+const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 
 type Observer = Box<dyn Fn(&Run, &Event) + Send + Sync>;
 
@@ -115,7 +121,14 @@ impl Journal {
         for event in &events {
             grown.append(self.store.stamp(actor), event)?;
         }
-        self.commit(&grown, artifacts, &follow_ups(self.run(), grown.run(), &events), caps).await?;
+        let (follow_ups, began) = (follow_ups(self.run(), grown.run(), &events), Instant::now());
+        // If a commit took effect and its answer was lost, the next try finds a conflict.
+        while let Err(error) = self.commit(&grown, artifacts.clone(), &follow_ups, caps).await {
+            if self.lease.is_none() || !error.is_outage() || began.elapsed() > OUTLAST_OUTAGE {
+                return Err(error);
+            }
+            tokio::time::sleep(BETWEEN_TRIES).await;
+        }
         let known = self.log.records().len();
         self.log = grown;
         crate::telemetry::observe(&self.log, known);
@@ -132,19 +145,23 @@ impl Journal {
         follow_ups: &[Job],
         caps: DailyCaps,
     ) -> Result<(), StoreError> {
-        let id = &self.run().id;
+        let (id, added) = (&self.run().id, &grown.records()[self.log.records().len()..]);
         let mut tx = self.store.begin().await?;
         // Every append locks the run's row before any job's, so no two can wait for each other.
         let was_current = runs::advance(&mut tx, self.log.head().seq, grown).await?;
         if let Some(lease) = &self.lease {
-            jobs::fence(&mut tx, lease).await?;
+            leases::fence(&mut tx, lease).await?;
+            // Each machine that resumes a run may record its environment.
+            if added.iter().any(|(_, event)| event.is_progress() && !matches!(event, Event::EnvironmentReady(_))) {
+                leases::forgive(&mut tx, lease).await?;
+            }
         }
         if !was_current {
             return Err(StoreError::Conflict);
         }
         spending::charge(&mut tx, self.run(), grown, caps).await?;
         artifacts::insert(&mut tx, id, artifacts).await?;
-        for (entry, event) in &grown.records()[self.log.records().len()..] {
+        for (entry, event) in added {
             insert_entry(&mut tx, id, entry).await?;
             if let Event::IssueDiagnosed(analysis) = event {
                 analyses::insert(&mut tx, grown.run(), analysis).await?;

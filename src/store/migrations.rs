@@ -79,6 +79,13 @@ const SCRIPTS: &[Script] = &[
         sqlite: "",
         postgres: "",
     },
+    Script {
+        version: 10,
+        name: "turns",
+        both: include_str!("../../migrations/0010_turns.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 
 impl Script {

@@ -6,6 +6,7 @@
 mod activity;
 mod analyses;
 mod artifacts;
+mod bell;
 mod bookmarks;
 mod census;
 mod database;
@@ -16,7 +17,9 @@ mod holdings;
 mod inbox;
 mod jobs;
 mod journal;
+mod leases;
 mod migrations;
+mod outage;
 mod passages;
 mod readable;
 mod runs;
@@ -45,8 +48,9 @@ pub use deliveries::Posted;
 pub use followed::Followed;
 pub use github::{Installation, InstalledRepo, Shown};
 pub use holdings::Spent;
-pub use jobs::{Job, Lane, Lease};
+pub use jobs::{Job, Lane};
 pub use journal::Journal;
+pub use leases::Lease;
 pub use passages::{Card, Document, Passage, Shelf};
 pub use readable::Readable;
 pub use runs::{RunFilter, RunSummary};
@@ -99,6 +103,8 @@ pub struct Store {
     redactor: Arc<Redactor>,
     inbox: Arc<inbox::Inbox>,
     max_queue: u64,
+    database: Arc<Database>,
+    holder: Arc<str>,
     jobs_changed: watch::Sender<()>,
 }
 
@@ -111,11 +117,14 @@ impl Store {
             pool,
             dialect: database.dialect(),
             redactor,
+            database: Arc::new(database.clone()),
+            holder: hex::encode(random::<8>()?).into(),
             inbox: Arc::default(),
             max_queue: u64::MAX,
             jobs_changed: watch::Sender::new(()),
         };
         store.describe_earlier_runs().await?;
+        store.ring_for_other_processes();
         Ok(store)
     }
 
@@ -128,7 +137,10 @@ impl Store {
         match self.dialect {
             // A deferred transaction that has read fails at once, instead of waiting, if another writes first.
             Dialect::Sqlite => self.pool.begin_with("BEGIN IMMEDIATE").await,
-            Dialect::Postgres => self.pool.begin().await,
+            // A process that is paused or cut off would otherwise keep its locks, and its job, from all others.
+            Dialect::Postgres => {
+                self.pool.begin_with("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '20s'").await
+            }
         }
     }
 }

@@ -1,48 +1,85 @@
-//! One process's folder for checkouts. Whatever a killed process left is removed by a later one.
+//! One process's folder for checkouts. Whatever a killed process left is removed by another.
 
 use std::fs::File;
-use std::io;
-use std::path::Path;
-use std::time::Duration;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-
-/// A folder is made a moment before it is locked.
-const GRACE: Duration = Duration::from_secs(60);
 
 pub struct Scratch {
     folder: TempDir,
     _lock: File,
 }
 
+/// How much of a disk is free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Room {
+    /// So little that a write may have failed a moment ago.
+    None,
+    /// Too little to start a run.
+    Scarce,
+    Enough,
+}
+
 impl Scratch {
     pub fn inside(parent: &Path) -> io::Result<Self> {
         std::fs::create_dir_all(parent)?;
-        for entry in std::fs::read_dir(parent)?.flatten() {
-            // Another process may be removing it too.
-            remove_if_abandoned(&entry.path()).ok();
+        Self::abandoned_in(parent).iter().for_each(|folder| Self::remove(folder));
+        loop {
+            let folder = tempfile::Builder::new().prefix("process-").tempdir_in(parent)?;
+            // Until it is locked, another process may take it for abandoned.
+            match File::open(folder.path()).and_then(|lock| lock.lock().map(|()| lock)) {
+                Ok(lock) if folder.path().exists() => return Ok(Self { folder, _lock: lock }),
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
         }
-        let folder = tempfile::Builder::new().prefix("process-").tempdir_in(parent)?;
-        let lock = File::open(folder.path())?;
-        lock.lock()?;
-        Ok(Self { folder, _lock: lock })
     }
 
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
+
+    pub fn abandoned_in(parent: &Path) -> Vec<PathBuf> {
+        let folders = std::fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path());
+        folders.filter(|folder| Self::is_abandoned(folder)).collect()
+    }
+
+    /// False for a folder in a home that this process cannot see.
+    pub fn is_abandoned(folder: &Path) -> bool {
+        match File::open(folder) {
+            Ok(lock) => lock.try_lock_shared().is_ok(),
+            Err(error) => error.kind() == ErrorKind::NotFound && folder.parent().is_some_and(Path::is_dir),
+        }
+    }
+
+    /// Unless a process holds it. What a dying sandbox still writes there is left for the next time.
+    pub fn remove(folder: &Path) {
+        if let Ok(lock) = File::open(folder)
+            && lock.try_lock_shared().is_ok()
+            && std::fs::remove_dir_all(folder).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        {
+            // Tests of permissions leave folders that their owner cannot empty.
+            std::process::Command::new("chmod").args(["-R", "u+rwX"]).arg(folder).output().ok();
+            std::fs::remove_dir_all(folder).ok();
+        }
+    }
 }
 
-fn remove_if_abandoned(path: &Path) -> io::Result<()> {
-    let folder = File::open(path)?;
-    let is_old = folder.metadata()?.modified()?.elapsed().is_ok_and(|age| age > GRACE);
-    if is_old && folder.try_lock().is_ok() { std::fs::remove_dir_all(path) } else { Ok(()) }
+impl Room {
+    /// A file system that gives no size has enough.
+    pub fn at(path: &Path) -> Self {
+        let disk = nix::sys::statvfs::statvfs(path).ok().filter(|disk| disk.blocks() > 0);
+        match disk.map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()) >> 20) {
+            Some(..32) => Self::None,
+            Some(32..128) => Self::Scarce,
+            _ => Self::Enough,
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::SystemTime;
-
     use super::*;
 
     #[test]
@@ -50,10 +87,11 @@ mod tests {
         let parent = tempfile::tempdir().unwrap();
         let (held, abandoned) = (Scratch::inside(parent.path()).unwrap(), parent.path().join("process-killed"));
         std::fs::create_dir(&abandoned).unwrap();
-        for folder in [held.path(), &abandoned] {
-            File::open(folder).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        }
         Scratch::inside(parent.path()).unwrap();
         assert_eq!((held.path().exists(), abandoned.exists()), (true, false));
+
+        let in_another_home = parent.path().join("unseen/process-alive");
+        let folders = [held.path(), &abandoned, &in_another_home, Path::new("")];
+        assert_eq!(folders.map(Scratch::is_abandoned), [false, true, false, false]);
     }
 }

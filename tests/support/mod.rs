@@ -7,6 +7,7 @@ pub mod model;
 pub mod postgres;
 pub mod processes;
 pub mod project;
+pub mod proxy;
 pub mod service;
 pub mod visitor;
 pub mod world;

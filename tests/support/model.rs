@@ -39,6 +39,8 @@ pub enum Reply {
     },
     /// The connection stays open, and nothing comes.
     Silence,
+    /// It comes when the test says so.
+    Held(Arc<tokio::sync::Notify>, Box<Reply>),
 }
 
 #[derive(Clone, Debug)]
@@ -181,6 +183,10 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, Json(re
         None => Reply::error(400, "invalid_request_error", "The system prompt names no role."),
         Some(call) => shared.answer(call),
     };
+    respond(&request, reply).await
+}
+
+async fn respond(request: &Value, reply: Reply) -> Response {
     match reply {
         Reply::Completion { text, finish_reason, usage } => Json(json!({
             "id": "chatcmpl-scripted",
@@ -194,5 +200,9 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, Json(re
             (StatusCode::from_u16(status).unwrap(), [(header::RETRY_AFTER, "0")], Json(body)).into_response()
         }
         Reply::Silence => std::future::pending().await,
+        Reply::Held(release, reply) => {
+            release.notified().await;
+            Box::pin(respond(request, *reply)).await
+        }
     }
 }

@@ -39,8 +39,8 @@ impl Server {
             }
         });
         let mut server = Self { child, lines, log: Arc::clone(log), url: String::new() };
-        server.url =
-            server.wait_for(words).split([' ', '"']).find(|word| word.starts_with("http://")).unwrap().to_owned();
+        let line = server.wait_for(words);
+        server.url = line.split([' ', '"']).find(|word| word.starts_with("http://")).unwrap_or_default().to_owned();
         server
     }
 
@@ -49,6 +49,10 @@ impl Server {
         let mut lines = std::iter::from_fn(|| self.lines.recv_timeout(Duration::from_secs(300)).ok());
         let line = lines.find(|line| line.contains(words));
         line.unwrap_or_else(|| panic!("`{words}` never came:\n{}", self.log.lock().unwrap().clone()))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn terminate(self) -> ExitStatus {

@@ -102,7 +102,11 @@ impl World {
 
     /// Beside the world's own server. Returns once it has printed `words` and its address.
     pub fn start(&self, args: &[&str], words: &str) -> Server {
-        Server::announcing(self.grappy(args), &self.log, words)
+        self.launch(self.grappy(args), words)
+    }
+
+    pub fn launch(&self, command: Command, words: &str) -> Server {
+        Server::announcing(command, &self.log, words)
     }
 
     pub fn wait_for_log(&self, words: &str) {

@@ -21,6 +21,7 @@ use super::syntax::{self, Command};
 use super::{Bot, is_refusal};
 use crate::github::Reaction;
 use crate::github::webhook::{CommentEvent, Webhook};
+use crate::run::Cause;
 
 /// `failures` are those of earlier tries.
 pub async fn obey(bot: &Bot, delivery_id: &str, failures: u32) -> Result<()> {
@@ -30,6 +31,18 @@ pub async fn obey(bot: &Bot, delivery_id: &str, failures: u32) -> Result<()> {
         Some(Webhook::Notice(notice)) => button::obey(bot, &notice, delivery_id, delivery.received_at).await,
         _ => bail!("the delivery holds no command"),
     }
+}
+
+/// Tells whoever gave the command that it will not be tried again.
+pub async fn give_up(bot: &Bot, delivery_id: &str, why: &str) -> Result<()> {
+    let delivery = bot.store.delivery(delivery_id).await?;
+    if let Some(Webhook::Comment(event)) = Webhook::parse(&delivery.event, &delivery.payload)?
+        && let Some(order) = Order::authorized(bot, Ask::by_comment(&event, delivery.received_at)).await?
+    {
+        let cause = Cause::new("I could not do that.", "Give the command again once that is mended.");
+        order.answer(&Reply::Declined(cause.with_detail(bot.store.redactor().redact(why).into_owned()))).await?;
+    }
+    Ok(())
 }
 
 async fn obey_comment(bot: &Bot, event: &CommentEvent, received_at: Timestamp, failures: u32) -> Result<()> {

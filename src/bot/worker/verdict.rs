@@ -3,10 +3,19 @@
 use std::time::Duration;
 
 use crate::bot::is_refusal;
+use crate::bot::repairing::Stopping;
 use crate::github;
 use crate::store::{Job, StoreError};
 
-const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+pub const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+/// For a database that is away, or a disk that is full.
+pub const AFTER_OUTAGE: Duration = Duration::from_secs(2);
+/// In a row, with no progress between. More than any operator's restarts, so the job itself is the likely cause.
+pub const MOST_INTERRUPTIONS: u32 = 10;
+
+#[derive(Debug, thiserror::Error)]
+#[error("Grappy's process died {MOST_INTERRUPTIONS} times in a row at this step, perhaps for lack of memory.")]
+pub struct KeptDying;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -17,7 +26,7 @@ pub enum Verdict {
 }
 
 /// Where giving up is silent, a job outlasts a day's outage. Where it tells the maintainer, it does so soon.
-pub fn tries(job: &Job) -> u32 {
+fn tries(job: &Job) -> u32 {
     match job {
         Job::Delivery { .. } | Job::Report { .. } | Job::Follow { .. } => 30,
         Job::Repair { .. } => 5,
@@ -26,13 +35,16 @@ pub fn tries(job: &Job) -> u32 {
 }
 
 impl Verdict {
-    /// `tried` includes this try.
+    /// `tried` counts the failures in a row, with this one.
     pub fn on(error: &anyhow::Error, job: &Job, tried: u32) -> Self {
         match (error.downcast_ref::<github::Error>(), error.downcast_ref::<StoreError>()) {
             (Some(github::Error::RateLimited { wait }), _) => Self::Wait(*wait),
             // Another decision came first. The next try sees it.
             (_, Some(StoreError::Conflict)) => Self::Wait(Duration::ZERO),
-            _ if is_refusal(error) => Self::GiveUp,
+            (_, Some(StoreError::LeaseLost)) => Self::Wait(Duration::ZERO),
+            (_, Some(error)) if error.is_outage() => Self::Wait(AFTER_OUTAGE),
+            _ if error.is::<Stopping>() => Self::Wait(Duration::ZERO),
+            _ if is_refusal(error) || error.is::<KeptDying>() => Self::GiveUp,
             _ if tried >= tries(job) => Self::GiveUp,
             _ => Self::Retry(Duration::from_secs(4_u64.saturating_pow(tried.saturating_sub(1))).min(LONGEST_DELAY)),
         }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{SECRET, TestDatabase};
-use crate::store::{Job, Lane, Lease, Store, StoreError};
+use crate::store::{Job, Lane, Lease, Posted, Store, StoreError};
 
 super::on_both_databases!(
     racing_workers_take_each_job_once,
@@ -10,6 +10,10 @@ super::on_both_databases!(
     failures_are_counted_apart_from_claims,
     a_delayed_job_waits_and_is_not_busy,
     a_job_can_be_seized_unless_a_worker_has_it,
+    repositories_take_turns,
+    a_free_place_goes_to_the_repository_with_the_fewest_running,
+    only_the_leases_of_the_dead_end_early_and_their_jobs_keep_their_place,
+    a_job_that_another_process_adds_rings_here,
 );
 
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -115,4 +119,54 @@ async fn a_job_can_be_seized_unless_a_worker_has_it(db: &TestDatabase) {
         store.enqueue(&waiting_or_never_asked_for).await.unwrap();
     }
     assert!(claim(&store).await.is_none());
+}
+
+/// So many comments in each repository, each on its own issue. A job's id begins with its repository's.
+async fn comment_in(store: &Store, repos: &[(u64, u64)]) {
+    for (repo_id, issue) in repos.iter().flat_map(|&(repo, comments)| (0..comments).map(move |issue| (repo, issue))) {
+        let posted = Posted { repo_id, issue, comment_id: repo_id * 100 + issue };
+        store.accept_delivery(&posted.comment_id.to_string(), "issue_comment", Some(posted), b"{}").await.unwrap();
+    }
+}
+
+async fn repositories_take_turns(db: &TestDatabase) {
+    let store = db.open().await;
+    comment_in(&store, &[(1, 5)]).await;
+    store.finish(&claim(&store).await.unwrap()).await.unwrap();
+    comment_in(&store, &[(2, 2)]).await;
+    assert_eq!(drain(&store, Lane::Quick).await, [200, 101, 201, 102, 103, 104].map(job));
+}
+
+async fn a_free_place_goes_to_the_repository_with_the_fewest_running(db: &TestDatabase) {
+    let store = db.open().await;
+    comment_in(&store, &[(1, 3)]).await;
+    assert_eq!(claim(&store).await.unwrap().job, job(100));
+    comment_in(&store, &[(2, 2)]).await;
+    assert_eq!(drain(&store, Lane::Quick).await, [200, 201, 101, 102].map(job));
+}
+
+async fn only_the_leases_of_the_dead_end_early_and_their_jobs_keep_their_place(db: &TestDatabase) {
+    let (dead, alive) = (db.open().await, db.open().await);
+    for (number, store) in [(1, &dead), (2, &alive)] {
+        store.enqueue(&job(number)).await.unwrap();
+        claim(store).await.unwrap();
+    }
+    alive.enqueue(&job(3)).await.unwrap();
+    alive.end_leases(|holder| holder == dead.holder(), |_| Duration::ZERO).await.unwrap();
+    let resumed = claim(&alive).await.unwrap();
+    assert_eq!((resumed.interruptions(), resumed.job), (1, job(1)));
+    assert_eq!(drain(&alive, Lane::Quick).await, [job(3)]);
+}
+
+async fn a_job_that_another_process_adds_rings_here(db: &TestDatabase) {
+    let (here, there, bell) = (db.open().await, db.open().await, tokio::sync::Notify::new());
+    let rung = async {
+        bell.notified().await;
+        there.enqueue(&job(1)).await.unwrap();
+        bell.notified().await;
+    };
+    tokio::select! {
+        rung = tokio::time::timeout(Duration::from_secs(120), rung) => rung.unwrap(),
+        never = here.listen_for_jobs(|| bell.notify_one()) => match never {},
+    }
 }

@@ -1,5 +1,6 @@
 //! Podman and Docker, through their programs, which take the same arguments.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -8,11 +9,15 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::workspace::Scratch;
+
 /// It has a compiler and git, which many projects need to build.
 pub const DEFAULT_IMAGE: &str = "python:3.13";
 
 /// Marks our containers. Its value is the Unix time after which nobody can be waiting for the container.
 pub const EXPIRY_LABEL: &str = "grappy.expires";
+/// The scratch folder of the process that waits for the container.
+pub const SCRATCH_LABEL: &str = "grappy.scratch";
 
 const ANSWER_TIME: Duration = Duration::from_secs(60);
 const PULL_TIME: Duration = Duration::from_secs(20 * 60);
@@ -44,17 +49,19 @@ impl Engine {
     /// Removes the containers whose supervisors died with them still there, as in a power cut.
     pub async fn sweep(self) -> Result<()> {
         let filter = format!("label={EXPIRY_LABEL}");
-        let format = match self {
-            Self::Podman => format!(r#"{{{{.ID}}}} {{{{index .Labels "{EXPIRY_LABEL}"}}}}"#),
-            Self::Docker => format!(r#"{{{{.ID}}}} {{{{.Label "{EXPIRY_LABEL}"}}}}"#),
+        let label = |name| match self {
+            Self::Podman => format!(r#"{{{{index .Labels "{name}"}}}}"#),
+            Self::Docker => format!(r#"{{{{.Label "{name}"}}}}"#),
         };
+        let format = format!("{{{{.ID}}}} {} {}", label(EXPIRY_LABEL), label(SCRATCH_LABEL));
         let listing = self.ask(&["ps", "--all", "--filter", &filter, "--format", &format], ANSWER_TIME).await?;
         let now = jiff::Timestamp::now().as_second();
-        for (id, expiry) in listing.lines().filter_map(|line| line.split_once(' ')) {
-            if expiry.parse().is_ok_and(|expiry: i64| expiry < now)
+        for (id, labels) in listing.lines().filter_map(|line| line.split_once(' ')) {
+            let (expiry, scratch) = labels.split_once(' ').unwrap_or((labels, ""));
+            if (expiry.parse().is_ok_and(|expiry: i64| expiry < now) || Scratch::is_abandoned(Path::new(scratch)))
                 && let Err(error) = self.ask(&["rm", "--force", "--volumes", id], ANSWER_TIME).await
             {
-                tracing::warn!("could not remove an expired container: {error:#}");
+                tracing::warn!("could not remove an abandoned container: {error:#}");
             }
         }
         Ok(())

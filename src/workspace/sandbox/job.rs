@@ -1,6 +1,7 @@
 //! What Grappy tells a supervisor.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +53,8 @@ pub struct Container {
     pub engine: Engine,
     pub image: String,
     pub user: ContainerUser,
+    /// That of the process which asks for it.
+    pub scratch: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -76,6 +76,14 @@ impl Sandbox {
         !matches!(self.isolation, Isolation::Container(_))
     }
 
+    /// Removes what dead processes left. Namespaces leave nothing.
+    pub async fn sweep(&self) -> Result<()> {
+        match &self.isolation {
+            Isolation::Container(container) => container.engine.sweep().await,
+            _ => Ok(()),
+        }
+    }
+
     /// Where a command finds a mount.
     pub fn path_of(&self, mount: &Mount) -> PathBuf {
         match self.isolation {

@@ -68,7 +68,7 @@ impl Kind {
             engine.sweep().await?;
         }
         let mut failure = anyhow!("there is no way to run it");
-        for isolation in self.ways(image) {
+        for isolation in self.ways(image, &settings.scratch) {
             let sandbox = Sandbox::new(isolation, settings.limits);
             match measure(&sandbox, &settings.scratch).await {
                 Ok(enforced) => return Ok(Sandbox { enforced, ..sandbox }),
@@ -80,12 +80,13 @@ impl Kind {
     }
 
     /// The ways to run this kind, safest first.
-    fn ways(self, image: &str) -> Vec<Isolation> {
+    fn ways(self, image: &str, scratch: &Path) -> Vec<Isolation> {
         use ContainerUser::{Host, KeptId, MappedRoot};
         use HostUser::{Nobody, Own};
 
         let containers = |engine, users: [ContainerUser; 2]| {
-            users.map(|user| Isolation::Container(Container { engine, image: image.to_owned(), user })).to_vec()
+            let container = |user| Container { engine, image: image.to_owned(), user, scratch: scratch.to_owned() };
+            users.map(container).map(Isolation::Container).to_vec()
         };
         match (self, nix::unistd::geteuid().is_root()) {
             (Self::Namespaces, true) => vec![Isolation::Namespaces(Nobody), Isolation::Namespaces(Own)],

@@ -21,6 +21,7 @@ mod overtaking;
 mod polling;
 mod publishing;
 mod receiver;
+mod recovery;
 mod restarting;
 mod resuming;
 mod retrying;

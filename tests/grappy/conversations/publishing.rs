@@ -127,16 +127,16 @@ fn a_branch_that_github_refuses_for_its_outdated_workflows_is_explained() {
 #[test]
 fn a_job_that_keeps_killing_its_worker_is_not_tried_for_ever() {
     let world = shop_at_the_gate();
-    world.github.state().inject("git/create-tree", Fault::NoAnswer, 3);
+    world.github.state().inject("git/create-tree", Fault::NoAnswer, 10);
     world.issue(1).comment(MAINTAINER, "/grappy approve");
-    for tries in 1..=3 {
+    for tries in 1..=10 {
         world.go_live();
         world.github.wait_until("publishing hangs", |state| state.calls_of("git/create-tree").len() == tries);
         drop(world.take_server());
         world.pass(60);
     }
     world.settle();
-    assert!(world.issue(1).replies()[0].contains("died during 3 of 3 tries"));
+    assert!(world.issue(1).replies()[0].contains("died 10 times in a row"));
 }
 
 #[test]

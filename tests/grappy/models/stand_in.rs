@@ -85,6 +85,7 @@ async fn answer(State(shared): State<Arc<Shared>>, method: Method, uri: Uri, sen
         }
         Reply::Error { status, body } => (StatusCode::from_u16(status).unwrap(), Json(body)).into_response(),
         Reply::Silence => std::future::pending().await,
+        Reply::Held(..) => unreachable!("only the scripted model holds replies"),
     }
 }
 

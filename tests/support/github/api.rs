@@ -115,6 +115,8 @@ pub enum Fault {
     LostAnswer,
     /// The work is done, and the caller waits for ever.
     NoAnswer,
+    /// The work is done, and the answer waits for a permit from `held_answers`.
+    HeldAnswer,
     /// A tree is built with no regard for its `base_tree`.
     WrongTree,
 }
@@ -199,13 +201,23 @@ pub fn routes(shared: Arc<Shared>) -> Router {
     router = router.merge(triage::job_logs());
     for route in ROUTES {
         let (path, filter) = (format!("{PREFIX}{}", full_path(route)), MethodFilter::try_from(route.1.clone()));
-        let handler = move |extract::State(shared), uri, Path(params), Query(query), headers, body: Bytes| async move {
+        let handler = move |extract::State::<Arc<Shared>>(shared),
+                            uri,
+                            Path(params),
+                            Query(query),
+                            headers,
+                            body: Bytes| async move {
             let body = serde_json::from_slice(&body).unwrap_or_default();
             let request = Request { method: route.1.clone(), uri, params, query, headers, body };
-            match respond(&shared, route, request) {
-                Some(answer) => answer,
-                None => std::future::pending().await,
+            let (answer, fault) = respond(&shared, route, request);
+            let held = Arc::clone(&shared.state().held_answers);
+            match fault {
+                Some(Fault::LostAnswer) => return Answer::error(502, "Server Error"),
+                Some(Fault::NoAnswer) => std::future::pending().await,
+                Some(Fault::HeldAnswer) => held.acquire().await.unwrap().forget(),
+                _ => {}
             }
+            answer
         };
         router = router.route(&path, on(filter.unwrap(), handler));
     }
@@ -219,7 +231,7 @@ fn full_path((_, _, path, needs, _): &Route) -> String {
     }
 }
 
-fn respond(shared: &Arc<Shared>, route: &Route, request: Request) -> Option<Answer> {
+fn respond(shared: &Arc<Shared>, route: &Route, request: Request) -> (Answer, Option<Fault>) {
     let (operation, mut state) = (route.0, shared.state());
     let trap = state.traps.iter().position(|trap| trap.operation == operation);
     let fault = trap.map(|index| state.traps.remove(index).fault);
@@ -229,11 +241,7 @@ fn respond(shared: &Arc<Shared>, route: &Route, request: Request) -> Option<Answ
     let path = full_path(route).replace('*', "");
     state.traffic.push(Exchange { operation, path, request, answer: answer.clone() });
     shared.changed.notify_all();
-    match fault {
-        Some(Fault::LostAnswer) => Some(Answer::error(502, "Server Error")),
-        Some(Fault::NoAnswer) => None,
-        _ => Some(answer),
-    }
+    (answer, fault)
 }
 
 fn handle(state: &mut State, route: &Route, mut request: Request, fault: Option<Fault>) -> Result<Answer, Answer> {
@@ -247,7 +255,7 @@ fn handle(state: &mut State, route: &Route, mut request: Request, fault: Option<
             return Err(Answer { headers: vec![("retry-after", seconds.to_string())], ..refusal });
         }
         Some(Fault::WrongTree) => request.body["base_tree"] = Value::Null,
-        Some(Fault::LostAnswer | Fault::NoAnswer) | None => {}
+        Some(Fault::LostAnswer | Fault::NoAnswer | Fault::HeldAnswer) | None => {}
     }
     if !request.headers.contains_key(header::USER_AGENT) {
         return Err(Answer::error(403, "Please make sure your request has a User-Agent header"));

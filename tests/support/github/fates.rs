@@ -18,7 +18,29 @@ pub struct Closing {
     merge_commit: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gone {
+    Deleted,
+    /// Transferred to a repository that the token cannot read.
+    OutOfSight,
+    /// Transferred to a public one. The stand-in gives the answer to which GitHub's redirect leads.
+    InSight,
+}
+
 impl State {
+    pub fn remove_issue(&mut self, number: u64, fate: Gone, by: &str) -> Delivery {
+        let mut news = self.about_thread(number, if fate == Gone::Deleted { "deleted" } else { "transferred" }, by);
+        if fate != Gone::Deleted {
+            let Delivery { payload, .. } = &mut news;
+            let more = json!({ "has_discussions": false, "topics": [], "visibility": "private" });
+            let repository = merged(shapes::repository(self), more);
+            payload["changes"] = json!({ "new_issue": payload["issue"], "new_repository": repository });
+        }
+        self.comments.retain(|comment| comment.issue != number);
+        self.gone.insert(number, fate);
+        news
+    }
+
     pub fn close(&mut self, number: u64, by: &str) -> Delivery {
         self.closings.insert(number, Closing { at: now(), by: by.to_owned(), merge_commit: None });
         self.about_thread(number, "closed", by)

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::api::{Answer, Request, at_most};
 use super::state::{BOT, Issue, State, now};
-use super::{shapes, triage};
+use super::{Gone, shapes, triage};
 
 fn comment_index(state: &State, request: &Request) -> Result<usize, Answer> {
     let id = request.number("comment_id")?;
@@ -19,7 +19,11 @@ pub fn thread<'a>(state: &'a State, request: &Request) -> Result<&'a Issue, Answ
     } else {
         request.number("issue_number")?
     };
-    state.issues.get(&number).ok_or_else(Answer::not_found)
+    match state.gone.get(&number) {
+        Some(Gone::Deleted) => Err(Answer::error(410, "This issue was deleted")),
+        Some(_) => Err(Answer::not_found()),
+        None => state.issues.get(&number).ok_or_else(Answer::not_found),
+    }
 }
 
 fn body(request: &Request) -> Result<&str, Answer> {
@@ -28,8 +32,13 @@ fn body(request: &Request) -> Result<&str, Answer> {
 }
 
 pub fn get(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    let number = request.number("issue_number")?;
+    if state.gone.get(&number) == Some(&Gone::InSight) {
+        let elsewhere = json!({ "repository_url": format!("{}/repos/acme/elsewhere", state.web_url) });
+        return Ok(Answer::new(200, shapes::merged(shapes::issue(state, number), elsewhere)));
+    }
     thread(state, request)?;
-    Ok(Answer::new(200, shapes::issue(state, request.number("issue_number")?)))
+    Ok(Answer::new(200, shapes::issue(state, number)))
 }
 
 pub fn create(state: &mut State, request: &Request) -> Result<Answer, Answer> {

@@ -29,6 +29,7 @@ use std::time::Duration;
 
 pub use api::{Exchange, Fault};
 pub use auth::{APP_ID, private_key};
+pub use fates::Gone;
 pub use sign_in::{CLIENT_ID, CLIENT_SECRET};
 pub use state::{BOT, CheckRun, Comment, MAINTAINER, Memory, Pull, STRANGER, State, now};
 

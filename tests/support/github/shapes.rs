@@ -103,7 +103,8 @@ pub fn issue(state: &State, number: u64) -> Value {
     let body = Some(&issue.body).filter(|body| !body.is_empty());
     let merge = json!({ "merged_at": state.closed_fields(number)["merged_at"] });
     object_of([
-        links(&url, "comments events html labels repository"),
+        links(&url, "comments events html labels"),
+        json!({ "repository_url": api(state, "") }),
         all("active_lock_reason assignee closed_at milestone", Value::Null),
         all("created_at updated_at", now().to_string()),
         json!({ "id": number, "number": number, "title": issue.title, "body": body }),

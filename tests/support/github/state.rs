@@ -1,9 +1,11 @@
 //! All that the stand-in remembers, and what people do to it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::{Timestamp, Unit};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::api::{Exchange, Fault, Trap};
 use super::auth::Token;
@@ -50,6 +52,8 @@ pub struct State {
     pub pulls: Vec<Pull>,
     pub traffic: Vec<Exchange>,
     pub(super) traps: Vec<Trap>,
+    pub held_answers: Arc<Semaphore>,
+    pub(super) gone: BTreeMap<u64, super::Gone>,
     last_id: u64,
 }
 
@@ -139,6 +143,8 @@ impl State {
             pulls: Vec::new(),
             traffic: Vec::new(),
             traps: Vec::new(),
+            held_answers: Arc::new(Semaphore::new(0)),
+            gone: BTreeMap::new(),
             // Real ids no longer fit in 32 bits.
             last_id: 6_000_000_000,
         }

@@ -10,7 +10,7 @@ use std::thread;
 use anyhow::{Context, Result, bail};
 
 use super::{accounts, joined_output, when_dismissed};
-use crate::workspace::sandbox::engine::{EXPIRY_LABEL, Engine};
+use crate::workspace::sandbox::engine::{EXPIRY_LABEL, Engine, SCRATCH_LABEL};
 use crate::workspace::sandbox::job::{Container, ContainerUser, HOME, HostUser, Job};
 use crate::workspace::sandbox::{Limits, Mount};
 
@@ -24,7 +24,8 @@ const PROXIES: [&str; 5] = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy
 
 pub fn run(job: &Job, container: &Container) -> Result<u8> {
     let engine = container.engine;
-    let folder = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+    let folder =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(&container.scratch)?;
     let mut mounts = own_files(job, container.user, folder.path())?;
     mounts.extend(job.command.mounts.iter().cloned());
 
@@ -61,6 +62,7 @@ fn create_arguments(job: &Job, container: &Container, mounts: &[Mount]) -> Resul
     let mut arguments = Vec::from(fixed.map(String::from));
     arguments.extend([
         format!("--label={EXPIRY_LABEL}={expiry}"),
+        format!("--label={SCRATCH_LABEL}={}", container.scratch.display()),
         format!("--user={uid}:{gid}"),
         format!("--memory={memory_bytes}"),
         format!("--memory-swap={memory_bytes}"),

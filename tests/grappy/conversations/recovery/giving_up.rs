@@ -1,0 +1,60 @@
+//! Restarts are no failures, but a job that the process never survives has to end.
+
+use super::{FIX, Site, a_plan};
+use crate::support::github::MAINTAINER;
+use crate::support::model::{Reply, Role};
+
+/// Each time in the middle of a call to the planner.
+fn kill_so_often(site: &Site, times: usize) {
+    for _ in 0..times {
+        let calls = site.model.calls().len();
+        let worker = site.worker();
+        site.model.wait_for_calls(calls + 1);
+        drop(worker);
+        site.make_leases_endless();
+    }
+}
+
+#[test]
+fn a_run_survives_six_kills_at_one_step_and_each_restart_resumes_it_at_once() {
+    let site = Site::lamp();
+    site.model.script(Role::Planner, std::iter::repeat_n(Reply::Silence, 6).chain([a_plan()]));
+    site.ask(FIX);
+    kill_so_often(&site, 6);
+    let _set_up_otherwise = site.worker_from(site.grappy(&["worker", "--sandbox-memory-mb=2000"]));
+    site.see_it_through();
+    site.assert_nothing_lost(&["pr_opened"]);
+    assert_eq!(site.model.calls().len(), 6 + 3);
+    let evidence = site.issue(1).status_comment();
+    assert_eq!(evidence.matches("The run was resumed with another sandbox").count(), 1, "{evidence}");
+}
+
+#[test]
+fn a_run_that_keeps_dying_takes_no_other_with_it_and_ends_as_failed() {
+    let site = Site::lamp();
+    site.model.script(Role::Planner, [Reply::Silence]);
+    let deadly = site.ask(FIX);
+    kill_so_often(&site, 4);
+    let (worker, innocent) = (site.worker(), site.open_issue("Another", ""));
+    site.model.wait_for_calls(5);
+    innocent.comment(MAINTAINER, "/grappy repro tests/test_missing.py");
+    site.until("it has been reported", || site.count("status_comments") == 2);
+    drop(worker);
+    assert_eq!(site.count("jobs WHERE kind = 'repair' AND claims = 0"), 1);
+
+    kill_so_often(&site, 5);
+    let _worker = site.worker();
+    site.see_it_through();
+    site.assert_nothing_lost(&["failed", "unreproducible"]);
+    assert!(deadly.status_comment().contains("died 10 times in a row"), "{}", deadly.status_comment());
+}
+
+#[test]
+fn the_author_of_a_command_that_is_given_up_is_told() {
+    let site = Site::lamp();
+    let issue = site.ask(FIX);
+    site.execute("UPDATE jobs SET claims = 10");
+    site.settle();
+    assert!(issue.replies()[0].contains("died 10 times in a row"), "{:?}", issue.replies());
+    site.assert_nothing_lost(&[]);
+}
