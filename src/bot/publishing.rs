@@ -16,8 +16,9 @@ pub async fn publish(bot: &Bot, run: &RunId, lease: &Lease) -> Result<()> {
     // An earlier try may have got as far as recording the pull request.
     let Ok(approved) = Approved::from_log(journal.log()) else { return Ok(()) };
     let pull = open_pull_request(bot, &approved).await?;
+    journal.append(&Actor::Grappy, vec![Event::PrOpened(pull.clone())], Vec::new()).await?;
     tracing::info!(url = pull.url, "pull request opened");
-    Ok(journal.append(&Actor::Grappy, vec![Event::PrOpened(pull)], Vec::new()).await?)
+    Ok(())
 }
 
 /// Whoever approved in the dashboard has lent a token, so that GitHub shows the comment as theirs.
