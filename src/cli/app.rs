@@ -61,7 +61,7 @@ pub struct AppFlags {
 
     /// The App's private key [default: app.pem in the home folder]
     #[arg(long, env = "GRAPPY_PRIVATE_KEY_FILE", value_name = "FILE")]
-    private_key_file: Option<PathBuf>,
+    pub private_key_file: Option<PathBuf>,
 
     /// What GitHub signs deliveries with
     #[arg(long, env = "GRAPPY_WEBHOOK_SECRET", value_name = "SECRET")]

@@ -35,7 +35,7 @@ pub fn parse() -> Result<(Arguments, PathBuf)> {
     };
     let settings = Settings::augment_args(clap::Command::new("settings"));
     let read = |name| config_file::read(&home.join(name), &settings);
-    let file = [read("config.toml")?, read(APP_SETTINGS_FILE)?].concat();
+    let file = [read(config_file::SETTINGS_FILE)?, read(APP_SETTINGS_FILE)?].concat();
     let definition = definition.mut_args(|arg| match file.iter().find(|(key, _)| arg.get_long() == Some(key)) {
         Some((_, value)) => arg.default_value(value.clone().leak() as &str),
         None => arg,

@@ -9,6 +9,8 @@ use toml::{Table, Value};
 
 use super::outcome::hinted;
 
+pub const SETTINGS_FILE: &str = "config.toml";
+
 /// Each setting that the file gives, by its flag's name.
 pub fn read(path: &Path, settings: &Command) -> Result<Vec<(String, String)>> {
     let bytes = match std::fs::read(path) {

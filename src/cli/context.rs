@@ -20,6 +20,9 @@ use crate::store::{Database, Journal, Store};
 use crate::workspace::sandbox::Sandbox;
 use crate::workspace::{Environments, Git, IndexSettings, Scratch, Toolchains, WorkTree};
 
+pub const DATABASE_FILE: &str = "grappy.db";
+pub const SIGNING_KEY_FILE: &str = "signing-key.pem";
+
 pub struct Context {
     pub settings: Settings,
     pub printer: Printer,
@@ -72,8 +75,19 @@ impl Context {
     pub fn database(&self) -> Result<Database> {
         Ok(match &self.settings.database_url {
             Some(url) => url.expose_secret().parse()?,
-            None => Database::Sqlite(self.home()?.join("grappy.db")),
+            None => Database::Sqlite(self.home()?.join(DATABASE_FILE)),
         })
+    }
+
+    /// For a command that would succeed, and mislead, on a database that it had just made.
+    pub fn existing_database(&self) -> Result<Database> {
+        match self.database()? {
+            Database::Sqlite(path) if !path.exists() => {
+                let hint = "Give this command the GRAPPY_HOME and GRAPPY_DATABASE_URL that the server has.";
+                Err(hinted(format!("there is no database at {}", path.display()), hint))
+            }
+            database => Ok(database),
+        }
     }
 
     pub async fn store(&self) -> Result<Store> {
@@ -134,7 +148,7 @@ impl Context {
     }
 
     pub fn signing_key_file(&self) -> PathBuf {
-        self.settings.signing_key_file.clone().unwrap_or_else(|| self.home.join("signing-key.pem"))
+        self.settings.signing_key_file.clone().unwrap_or_else(|| self.home.join(SIGNING_KEY_FILE))
     }
 
     pub fn personal_token(&self) -> Option<SecretString> {

@@ -8,6 +8,7 @@ mod completions;
 mod config_file;
 mod context;
 mod dashboard;
+mod database;
 mod demo;
 mod doctor;
 mod embedding_flags;
@@ -86,6 +87,9 @@ enum Command {
     Audit(audit::Audit),
     /// Print the public key of the proofs that are signed here
     Key(key::Key),
+    /// Back up, restore, move or prune the database
+    #[command(subcommand)]
+    Database(database::Upkeep),
     /// Check the machine, the sandbox, the model, the App and a repository
     Doctor(doctor::Doctor),
     /// Print a shell's script for completing Grappy's commands and flags
@@ -113,6 +117,7 @@ impl Command {
             Self::Proof(command) => command.run(context).await,
             Self::Audit(command) => command.run(context).await,
             Self::Key(command) => command.run(context),
+            Self::Database(command) => command.run(context).await,
             Self::Doctor(command) => command.run(context).await,
             Self::Completions(command) => command.run(context),
         }

@@ -24,6 +24,9 @@ pub struct Proof {
 impl Proof {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let journal = context.journal(&self.run).await?;
+        if let Some(at) = context.store().await?.pruned_at(&journal.run().id).await? {
+            context.printer.note(crate::report::pruning_note(at));
+        }
         context.printer.data(str::from_utf8(&write(context, &context.store().await?, journal.log()).await?)?);
         Ok(Answer::Yes)
     }

@@ -24,7 +24,7 @@ impl Replay {
         let journal = context.journal(&self.run).await?;
         let log = journal.log();
         let artifacts = show::evidence(context, log).await?;
-        let view = View::new(log, &artifacts);
+        let view = View::new(log, &artifacts).pruned_at(context.store().await?.pruned_at(&log.run().id).await?);
         if let Some(seq) = self.event {
             let record = log.records().iter().find(|(entry, _)| entry.seq == seq);
             let (entry, event) = record.ok_or_else(|| anyhow::anyhow!("the run has events 1 to {}", log.head().seq))?;

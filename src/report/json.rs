@@ -68,6 +68,8 @@ pub struct RunJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     triage: Option<&'a crate::run::Triage>,
     log_head: Digest,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pruned_at: Option<Timestamp>,
 }
 
 /// GREEN, the suite and the strength are those of the latest patch.
@@ -199,6 +201,7 @@ impl<'a> View<'a> {
             retry: run.request.retry.as_ref(),
             triage: run.is_triage().then_some(&run.triage),
             log_head: self.log.head().hash,
+            pruned_at: self.pruned_at,
         }
     }
 

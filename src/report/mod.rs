@@ -19,6 +19,7 @@ mod html;
 mod json;
 pub mod markdown;
 pub mod proof;
+mod pruning;
 mod pull;
 mod summary;
 mod supply;
@@ -41,10 +42,12 @@ pub use checks::{Button, CheckRun};
 pub use dashboard::{EventView, RunPage, attached, on_the_page};
 pub use github::marker;
 pub use json::event_json;
+pub use pruning::{lasting, pruning_note};
 pub use supply::declined;
 pub use text::{one_line, visible};
 pub use timeline::progress;
 pub use triage::triage_comment;
+pub use words::count;
 
 /// The artifacts that any view reads.
 pub fn needed(log: &Log) -> Vec<Digest> {
@@ -61,11 +64,12 @@ pub struct View<'a> {
     artifacts: &'a Artifacts,
     /// The dashboard's public address.
     site: Option<&'a str>,
+    pruned_at: Option<jiff::Timestamp>,
 }
 
 impl<'a> View<'a> {
     pub fn new(log: &'a Log, artifacts: &'a Artifacts) -> Self {
-        Self { log, run: log.run(), artifacts, site: None }
+        Self { log, run: log.run(), artifacts, site: None, pruned_at: None }
     }
 
     /// What is written on GitHub then leads to the run's page.
@@ -80,7 +84,7 @@ impl<'a> View<'a> {
     /// An artifact as it may be shown. Diffs are stored byte for byte, so they have not been redacted yet.
     fn shown(&self, digest: Digest) -> String {
         let bytes = self.artifacts.get(&digest);
-        let text = bytes.map_or(Cow::Borrowed("(not stored)"), |bytes| String::from_utf8_lossy(bytes));
+        let text = bytes.map_or(Cow::Borrowed("(pruned)"), |bytes| String::from_utf8_lossy(bytes));
         Redactor::default().redact(&text).into_owned()
     }
 

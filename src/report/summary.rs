@@ -13,6 +13,7 @@ const SUSPECTS_SHOWN: usize = 5;
 impl View<'_> {
     pub(super) fn summary(&self) -> Vec<Block> {
         let mut blocks = vec![Block::Heading(self.headline())];
+        blocks.extend(self.pruned_at.map(|at| Block::Note(super::pruning_note(at).into())));
         blocks.extend(self.warnings());
         blocks.extend(self.shortfall().iter().flat_map(explained));
         blocks.extend(self.evidence());

@@ -9,7 +9,7 @@ use crate::run::{Counts, Place, Purpose, Spending};
 const NAMED: usize = 3;
 
 /// `1 test`, `2 tests`.
-pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),

@@ -14,13 +14,28 @@ impl Store {
             .bind(digest.to_string())
             .fetch_optional(&self.pool)
             .await?;
-        content.filter(|bytes| Digest::of(bytes) == digest).ok_or(StoreError::DamagedArtifact(digest))
+        match content {
+            Some(bytes) if Digest::of(&bytes) == digest => Ok(bytes),
+            None if self.was_pruned(digest).await? => Err(StoreError::Pruned(digest)),
+            _ => Err(StoreError::DamagedArtifact(digest)),
+        }
     }
 
+    /// Every run that names it has given it up.
+    async fn was_pruned(&self, digest: Digest) -> sqlx::Result<bool> {
+        let least = query_scalar("SELECT MIN(pruned) FROM run_artifacts WHERE digest = $1").bind(digest.to_string());
+        let least: Option<i64> = least.fetch_one(&self.pool).await?;
+        Ok(least == Some(1))
+    }
+
+    /// Those that were pruned are left out. Only a view asks for such: see `report::lasting`.
     pub async fn artifacts(&self, digests: impl IntoIterator<Item = Digest>) -> Result<Artifacts, StoreError> {
         let mut artifacts = Artifacts::new();
         for digest in BTreeSet::from_iter(digests) {
-            artifacts.insert(digest, self.artifact(digest).await?);
+            match self.artifact(digest).await {
+                Err(StoreError::Pruned(_)) => None,
+                found => artifacts.insert(digest, found?),
+            };
         }
         Ok(artifacts)
     }

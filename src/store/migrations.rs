@@ -86,6 +86,13 @@ const SCRIPTS: &[Script] = &[
         sqlite: "",
         postgres: "",
     },
+    Script {
+        version: 12,
+        name: "pruning",
+        both: include_str!("../../migrations/0012_pruning.sql"),
+        sqlite: "",
+        postgres: "",
+    },
 ];
 
 impl Script {

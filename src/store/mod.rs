@@ -9,6 +9,8 @@ mod artifacts;
 mod bell;
 mod bookmarks;
 mod census;
+mod catalog;
+mod copying;
 mod database;
 mod deliveries;
 mod followed;
@@ -22,6 +24,7 @@ mod migrations;
 mod outage;
 mod passages;
 mod readable;
+mod pruning;
 mod runs;
 mod sessions;
 mod shelves;
@@ -42,6 +45,7 @@ use crate::run::{Cause, Digest, LogError, Redactor, RunId};
 pub use activity::{Cursor, Day, KnownRepo, Listed, Selection};
 pub use bookmarks::Bookmark;
 pub use census::Census;
+pub use copying::InUse;
 pub use database::Database;
 use database::Dialect;
 pub use deliveries::Posted;
@@ -53,6 +57,7 @@ pub use journal::Journal;
 pub use leases::Lease;
 pub use passages::{Card, Document, Passage, Shelf};
 pub use readable::Readable;
+pub use pruning::Pruned;
 pub use runs::{RunFilter, RunSummary};
 pub use sessions::{Rights, Session};
 pub use shelves::{IndexSize, IndexState, Shelves};
@@ -78,6 +83,8 @@ pub enum StoreError {
     DamagedLog(RunId, LogError),
     #[error("artifact {0} is missing or damaged; restore the database from a backup")]
     DamagedArtifact(Digest),
+    #[error("artifact {0:.12} was pruned; only a backup from before `grappy database prune` has it")]
+    Pruned(Digest),
     #[error("cannot open the database at {place}: {why}")]
     Unopened { place: String, why: String },
     #[error("the system gave no random bytes: {0}")]

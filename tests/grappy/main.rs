@@ -26,6 +26,7 @@ mod repair;
 mod retrieval;
 mod sandbox;
 mod search;
+mod storage;
 mod suite;
 mod tools;
 mod trust;

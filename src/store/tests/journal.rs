@@ -26,15 +26,15 @@ fn setback(cause: &str) -> Vec<Event> {
     vec![Event::InfrastructureFailed { cause: cause.into() }]
 }
 
-fn local_request() -> Request {
+pub fn local_request() -> Request {
     Request { origin: Origin::Local { path: "/src/shop".into() }, ..request() }
 }
 
-async fn create(store: &Store, request: Request) -> Journal {
+pub async fn create(store: &Store, request: Request) -> Journal {
     store.create_run(&maintainer(), request, Vec::new()).await.unwrap()
 }
 
-async fn catch_up(journal: &mut Journal, sample: Sample) {
+pub async fn catch_up(journal: &mut Journal, sample: Sample) {
     let events = sample.log.records()[journal.log().records().len()..].iter().map(|(_, event)| event.clone());
     let artifacts = sample.artifacts.into_values().map(Artifact::exact).collect();
     journal.append(&Actor::Grappy, events.collect(), artifacts).await.unwrap();

@@ -33,12 +33,14 @@ macro_rules! on_both_databases {
 pub(crate) use on_both_databases;
 
 mod activity;
+mod copying;
 mod github;
 mod inbox;
 mod jobs;
 mod journal;
 mod opening;
 mod sessions;
+mod pruning;
 mod spending;
 mod symbols;
 mod threads;
