@@ -7,6 +7,7 @@ mod literals;
 mod modules;
 mod mutations;
 mod names;
+mod nesting;
 mod outline;
 mod pieces;
 mod report;

@@ -1,10 +1,13 @@
 //! Parsing, with a bound on nesting so that every walk of the tree may recurse freely.
 
+use std::mem::ManuallyDrop;
+
 use ruff_python_ast::visitor::source_order::{SourceOrderVisitor, TraversalSignal};
 use ruff_python_ast::{AnyNodeRef, ModModule, PySourceType};
 use ruff_python_parser::{Parsed, parse_unchecked_source};
 use ruff_text_size::{Ranged, TextSize};
 
+use super::nesting::{DEEPEST_PARSE, may_be_too_deep};
 use super::source::LineStarts;
 
 /// CPython stops at 200 nested brackets, but a chain of operators or calls nests without any.
@@ -31,15 +34,27 @@ pub(super) fn parse(text: &str) -> Result<Parsed<ModModule>, SyntaxError> {
     if text.len() > LARGEST_SOURCE {
         return Err(SyntaxError { line: 1, message: format!("the file is larger than {} MiB", LARGEST_SOURCE >> 20) });
     }
+    if may_be_too_deep(text) {
+        return Err(SyntaxError {
+            line: 1,
+            message: format!("a statement is nested more than {DEEPEST_TREE} levels deep"),
+        });
+    }
     let parsed = parse_unchecked_source(text, PySourceType::Python);
     let mut depth = Depth::default();
     depth.visit_body(parsed.suite());
     let Some(offset) = depth.too_deep_at else {
         return Ok(parsed);
     };
-    // Dropping a tree recurses through it too.
-    std::mem::forget(parsed);
+    discard(parsed);
     Err(error_at(text, offset, format!("nested more than {DEEPEST_TREE} levels deep")))
+}
+
+/// Dropping a tree recurses through it too. Without a thread that has the stack for that, it is leaked.
+fn discard(deep: Parsed<ModModule>) {
+    let deep = ManuallyDrop::new(deep);
+    let roomy = std::thread::Builder::new().stack_size(DEEPEST_PARSE * 2048);
+    drop(roomy.spawn(move || drop(ManuallyDrop::into_inner(deep))).map(|thread| thread.join()));
 }
 
 fn error_at(text: &str, offset: TextSize, message: String) -> SyntaxError {
@@ -79,7 +94,9 @@ mod tests {
 
     #[test]
     fn endless_nesting_is_refused_without_overflowing_the_stack() {
-        let error = check_syntax(&format!("x = 1{}", " + 1".repeat(100_000))).unwrap_err();
-        assert!(error.message.contains("nested"), "{error}");
+        for (piece, times) in [("1 + ", 100_000), ("(", 1_000_000), ("-", 30_000), ("[", 30_000), ("f'{", 10_000)] {
+            let error = check_syntax(&format!("x = {}1", piece.repeat(times))).unwrap_err();
+            assert!(error.message.contains("nested more than"), "{error}");
+        }
     }
 }
