@@ -71,6 +71,12 @@ pub struct SandboxFlags {
     #[arg(value_parser = clap::value_parser!(u64).range(64..=1 << 30))]
     sandbox_memory_mb: u64,
 
+    /// Disk for a test run's workspace, or for one step of a set-up, in MiB
+    #[arg(long, env = "GRAPPY_SANDBOX_DISK_MB", value_name = "N")]
+    #[arg(default_value_t = Limits::default().disk_bytes >> 20)]
+    #[arg(value_parser = clap::value_parser!(u64).range(16..=1 << 30))]
+    sandbox_disk_mb: u64,
+
     /// Processes and threads that a test run may have at once
     #[arg(long, env = "GRAPPY_SANDBOX_PROCESSES", value_name = "N")]
     #[arg(default_value_t = Limits::default().processes)]
@@ -81,7 +87,7 @@ pub struct SandboxFlags {
 impl SandboxFlags {
     pub fn settings(&self, scratch: PathBuf) -> SandboxSettings {
         let (memory_bytes, processes) = (self.sandbox_memory_mb << 20, self.sandbox_processes);
-        let limits = Limits { memory_bytes, processes, ..Limits::default() };
+        let limits = Limits { memory_bytes, disk_bytes: self.sandbox_disk_mb << 20, processes, ..Limits::default() };
         SandboxSettings { choice: self.sandbox_choice, image: self.sandbox_image.clone(), limits, scratch }
     }
 }

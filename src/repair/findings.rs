@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::python::Report;
 use crate::run::{Artifact, Cause, Digest, Ending, Event, Purpose, Refusal, TestRun};
 use crate::store::{Store, StoreError};
-use crate::workspace::{Observed, SetupError, Trial};
+use crate::workspace::{Observed, SetupError, TooLarge, Trial};
 
 #[derive(Default)]
 pub struct Findings {
@@ -88,7 +88,10 @@ impl Stop {
 
 impl From<anyhow::Error> for Stop {
     fn from(error: anyhow::Error) -> Self {
-        Self::Setback(error)
+        match error.downcast_ref::<TooLarge>() {
+            Some(too_large) => Self::unreproducible(too_large.cause()),
+            None => Self::Setback(error),
+        }
     }
 }
 

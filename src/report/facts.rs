@@ -117,9 +117,11 @@ impl View<'_> {
             (kind, None) => code(kind),
         };
         let each = if sandbox.memory_per_process { " a process" } else { "" };
+        let disk = sandbox.disk_bytes.map(|bytes| format!(", {} of disk", size(bytes))).unwrap_or_default();
         let limits = [
             if sandbox.network { "network allowed" } else { "no network" }.to_owned(),
-            sandbox.memory_bytes.map_or("no memory limit".into(), |bytes| format!("{} of memory{each}", size(bytes))),
+            sandbox.memory_bytes.map_or("no memory limit".into(), |bytes| format!("{} of memory{each}", size(bytes)))
+                + &disk,
             sandbox.processes.map_or("no process limit".into(), |most| format!("{most} processes")),
             format!("{} of output", size(sandbox.output_bytes)),
             match self.run.request.command {

@@ -48,8 +48,10 @@ pub struct SandboxFacts {
     pub kind: String,
     pub image: Option<String>,
     pub memory_bytes: Option<u64>,
-    /// Whether the memory limit binds each process, rather than all together.
+    /// Whether the memory limit binds each process, rather than all together. Only older logs have it so.
     pub memory_per_process: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
     pub processes: Option<u64>,
     pub output_bytes: u64,
     /// Whether tests could reach the network.

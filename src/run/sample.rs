@@ -103,6 +103,7 @@ impl Sample {
             image: None,
             memory_bytes: Some(2 << 30),
             memory_per_process: true,
+            disk_bytes: None,
             processes: Some(512),
             output_bytes: 4 << 20,
             network: false,

@@ -12,7 +12,7 @@ mod watch;
 
 pub use command::{CommandChoice, CommandRunner, Definition};
 pub use environment::{Environment, Environments, IndexSettings, SetupError, Toolchains, Tree, Wanted};
-pub use git::{Description, Git, History, Remote, Repo, WorkTree};
+pub use git::{Description, Git, History, Remote, Repo, TooLarge, WorkTree};
 pub use pytest::{Observed, Pytest, Screened, Screening, Tests, Trial};
 pub use scratch::{Room, Scratch};
 pub use settings::RepoSettings;

@@ -14,6 +14,7 @@ mod doctor;
 mod dry_run;
 mod environments;
 mod eval;
+mod greedy;
 mod index;
 mod layers;
 mod local;

@@ -52,7 +52,7 @@ fn image() -> String {
     std::env::var("GRAPPY_TEST_IMAGE").expect("GRAPPY_TEST_IMAGE names an image with Python and a C compiler")
 }
 
-fn inside(kind: &str, mut grappy: Command) -> Command {
+pub fn inside(kind: &str, mut grappy: Command) -> Command {
     grappy.env("GRAPPY_SANDBOX", kind);
     if kind == "podman" {
         grappy.env("GRAPPY_SANDBOX_IMAGE", image());
@@ -91,7 +91,8 @@ fn tests_can_do_the_usual_things_and_no_more(kind: &str) {
         "kind": kind,
         "image": (kind == "podman").then(image),
         "memory_bytes": 400 << 20,
-        "memory_per_process": kind == "namespaces",
+        "memory_per_process": false,
+        "disk_bytes": 16_u64 << 30,
         "processes": 64,
         "output_bytes": 4 << 20,
         "network": false,

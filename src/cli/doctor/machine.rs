@@ -54,8 +54,7 @@ pub fn sandbox(facts: &SandboxFacts) -> Finding {
         _ if facts.network => Finding::new(Status::Warning, "none: a repository's code runs with all your rights")
             .next_step("Set GRAPPY_SANDBOX=auto, unless you trust the code and every patch."),
         (Some(memory), Some(processes)) => {
-            let each = if facts.memory_per_process { " each" } else { " in all" };
-            Finding::new(Status::Ok, format!("{kind}: {processes} processes, {} MiB{each}", memory >> 20))
+            Finding::new(Status::Ok, format!("{kind}: {processes} processes, {} MiB in all", memory >> 20))
         }
         (memory, processes) => {
             let missing = [memory.is_none().then_some("memory"), processes.is_none().then_some("processes")];

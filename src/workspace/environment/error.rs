@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::run::Cause;
+use crate::workspace::sandbox::Excess;
 
 /// Ends a next step that gives a line of configuration.
 pub const IN_SETTINGS: &str = "under `[tool.grappy]` in the top pyproject.toml (or in .github/grappy.toml)";
@@ -24,6 +25,17 @@ impl SetupError {
         Self::Project(Cause::new(
             format!("Setting up the environment took more than {} s.", limit.as_secs()),
             format!("Raise the `setup-seconds` cap, or leave large packages out with `without = [...]` {IN_SETTINGS}."),
+        ))
+    }
+
+    pub(super) fn too_greedy(excess: Excess) -> Self {
+        let setting = match excess {
+            Excess::Memory(_) => "GRAPPY_SANDBOX_MEMORY_MB",
+            Excess::Disk(_) => "GRAPPY_SANDBOX_DISK_MB",
+        };
+        Self::Project(Cause::new(
+            format!("Setting up the environment failed: {excess}."),
+            format!("Raise {setting}, or leave large packages out with `without = [...]` {IN_SETTINGS}."),
         ))
     }
 }

@@ -39,6 +39,9 @@ impl Workshop {
 
     pub async fn run(&self, command: &Command) -> Result<Finished, SetupError> {
         let finished = self.sandbox.run(command).await?;
+        if let Some(excess) = finished.excess {
+            return Err(SetupError::too_greedy(excess));
+        }
         if finished.timed_out { Err(SetupError::out_of_time(command.timeout)) } else { Ok(finished) }
     }
 }

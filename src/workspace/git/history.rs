@@ -57,7 +57,6 @@ impl History {
     }
 
     async fn fetch(&self, refspecs: &[&str]) -> Result<()> {
-        let args = [&["fetch", "--quiet", "--no-tags", "--filter=tree:0", "--", &self.url], refspecs].concat();
-        self.git.bytes(&args).await.map(drop)
+        self.git.fetch(&[&["--no-tags", "--filter=tree:0", "--", &self.url], refspecs].concat()).await
     }
 }

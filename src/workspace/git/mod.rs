@@ -4,10 +4,12 @@ mod history;
 mod objects;
 mod program;
 mod repo;
+mod size;
 mod submodules;
 mod work_tree;
 
 pub use history::History;
 pub use program::Git;
 pub use repo::{Description, Remote, Repo};
+pub use size::TooLarge;
 pub use work_tree::WorkTree;

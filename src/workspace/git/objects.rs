@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 use tempfile::TempDir;
 
 use super::program::{Session, as_line, records};
+use super::size::{LARGEST_LISTING, TooLarge};
 use crate::run::{File, FileMode, Listing, ObjectId, TreeEntry};
 
 /// An index of our own, so that no other is disturbed.
@@ -21,7 +22,9 @@ impl Session {
     }
 
     pub async fn listing(&self, tree: &ObjectId) -> Result<Listing> {
-        let output = self.bytes(&["ls-tree", "-r", "-z", "--long", "--full-tree", tree.as_str()]).await?;
+        // With `-t`, endless folders that hold no file fill the listing too.
+        let args = ["ls-tree", "-r", "-t", "-z", "--long", "--full-tree", tree.as_str()];
+        let output = self.at_most(LARGEST_LISTING, &args).await?.ok_or(TooLarge::Files)?;
         let entry = |record: &str| {
             let (facts, path) = record.split_once('\t')?;
             let [mode, _, id, size] = facts.split_whitespace().collect::<Vec<_>>()[..] else { return None };
@@ -29,7 +32,8 @@ impl Session {
             let size = size.parse().unwrap_or(0);
             Some((path.to_owned(), TreeEntry { mode: FileMode::from_octal(mode)?, id: id.parse().ok()?, size }))
         };
-        records(&output).map(|record| entry(&record).with_context(|| format!("git listed `{record}`"))).collect()
+        let files = records(&output).filter(|record| !record.starts_with("040000 "));
+        files.map(|record| entry(&record).with_context(|| format!("git listed `{record}`"))).collect()
     }
 
     pub async fn blobs(&self, ids: &[ObjectId]) -> Result<Vec<Vec<u8>>> {

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context as _, Result, bail};
-use tokio::io::AsyncWriteExt as _;
+use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
+use tokio::process::Child;
+
+use super::size;
 
 /// What git needs of the operator's environment to start and to reach a server.
 const KEPT_VARIABLES: [&str; 12] = [
@@ -80,8 +83,35 @@ impl Session {
         Ok(as_line(&self.bytes(args).await?))
     }
 
+    /// `None`, and git is stopped, as soon as there is more output than that.
+    pub async fn at_most(&self, bytes: u64, args: &[&str]) -> Result<Option<Vec<u8>>> {
+        let (mut child, mut output) = (self.start(args)?, Vec::new());
+        child.stdout.take().context("git has no standard output")?.take(bytes + 1).read_to_end(&mut output).await?;
+        if output.len() as u64 > bytes {
+            return Ok(None);
+        }
+        finish(child, args).await.map(|_| Some(output))
+    }
+
+    /// Into one of Grappy's own repositories.
+    pub async fn fetch(&self, args: &[&str]) -> Result<()> {
+        let args = [&["fetch", "--quiet"], args].concat();
+        tokio::select! {
+            fetched = self.bytes(&args) => fetched.map(drop),
+            too_large = size::outgrown(&self.folder) => Err(too_large.into()),
+        }
+    }
+
     pub async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let mut child = tokio::process::Command::new("git")
+        let mut child = self.start(args)?;
+        let mut stdin = child.stdin.take().context("git has no standard input")?;
+        // If git stops reading, its exit status says why better than the broken pipe does.
+        let write = async move { stdin.write_all(input).await.ok() };
+        tokio::join!(write, finish(child, args)).1
+    }
+
+    fn start(&self, args: &[&str]) -> Result<Child> {
+        tokio::process::Command::new("git")
             .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"])
             .args(args)
             .current_dir(&self.folder)
@@ -92,17 +122,16 @@ impl Session {
             .stderr(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
-            .context("could not start git; is it installed?")?;
-        let mut stdin = child.stdin.take().context("git has no standard input")?;
-        // If git stops reading, its exit status says why better than the broken pipe does.
-        let write = async move { stdin.write_all(input).await.ok() };
-        let (_, output) = tokio::join!(write, child.wait_with_output());
-        let output = output?;
-        if !output.status.success() {
-            bail!("git {} failed: {}", args.first().unwrap_or(&""), String::from_utf8_lossy(&output.stderr).trim());
-        }
-        Ok(output.stdout)
+            .context("could not start git; is it installed?")
     }
+}
+
+async fn finish(child: Child, args: &[&str]) -> Result<Vec<u8>> {
+    let output = child.wait_with_output().await?;
+    if !output.status.success() {
+        bail!("git {} failed: {}", args.first().unwrap_or(&""), String::from_utf8_lossy(&output.stderr).trim());
+    }
+    Ok(output.stdout)
 }
 
 pub(super) fn as_line(output: &[u8]) -> String {

@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret as _, SecretString};
 use tempfile::TempDir;
 
 use super::program::{Git, Session};
+use super::size::Size;
 use super::submodules;
 use crate::run::{File, Listing, ObjectId};
 
@@ -44,7 +45,12 @@ impl Repo {
         let git = init(program, folder.path(), commit).await?;
         let mut repo = Self { program: program.clone(), git, remote: remote.clone(), submodules: Vec::new(), folder };
         repo.obtain(remote, commit).await?;
+        let mut size = Size::default();
+        size.add(&repo.listing(commit).await?)?;
         repo.submodules = submodules::obtain(&repo, remote, commit).await?;
+        for submodule in repo.submodules.iter().filter_map(|(_, commit)| commit.as_ref()) {
+            size.add(&repo.listing(submodule).await?)?;
+        }
         Ok(repo)
     }
 
@@ -61,8 +67,7 @@ impl Repo {
                 found.map(drop).with_context(|| format!("{} has no commit {commit}", path.display()))
             }
             Remote::Http { url, token } => {
-                let args = ["fetch", "--quiet", "--no-tags", "--depth=1", "--", url, commit.as_str()];
-                authorized(&self.git, token).bytes(&args).await.map(drop)
+                authorized(&self.git, token).fetch(&["--no-tags", "--depth=1", "--", url, commit.as_str()]).await
             }
         }
     }
@@ -132,8 +137,8 @@ impl Repo {
             Remote::Http { url, token } => {
                 // Commits and tags alone, apart from the shallow copy.
                 let history = init(&self.program, &self.folder.path().join("history"), commit).await?;
-                let args = ["fetch", "--quiet", "--filter=tree:0", "--", url, &format!("{commit}:refs/heads/base")];
-                authorized(&history, token).bytes(&args).await?;
+                let args = ["--filter=tree:0", "--", url, &format!("{commit}:refs/heads/base")];
+                authorized(&history, token).fetch(&args).await?;
                 history
             }
         };

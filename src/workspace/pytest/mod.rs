@@ -164,7 +164,8 @@ impl Pytest {
         let unfinished = stream::read(report, &records, &key, &self.redactor);
         let timed_out = finished.timed_out || KILLED_BY_TIMER.contains(&finished.exit_code);
         let fate = if timed_out { Outcome::TimedOut } else { Outcome::Crashed };
-        report.tests.extend(unfinished.map(|id| TestResult::new(id, fate)));
+        let reason = finished.excess.map(|excess| excess.to_string());
+        report.tests.extend(unfinished.map(|id| TestResult { reason, ..TestResult::new(id, fate) }));
         report.exit_code = if timed_out { TIMED_OUT } else { finished.exit_code };
         report.out_of_time |= finished.timed_out;
         Ok(finished)

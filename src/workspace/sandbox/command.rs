@@ -41,6 +41,17 @@ pub struct Finished {
     /// As a shell gives it: 124 for a timeout, 127 for a missing program, 128 + n for signal n.
     pub exit_code: i32,
     pub timed_out: bool,
+    /// Why it was killed, if that was for what it took. The output then ends with a line that says so.
+    pub excess: Option<Excess>,
     /// Standard output and error together. Past the limit: its start, a note, and its end.
     pub output: Vec<u8>,
+}
+
+/// A limit that a command passed, in bytes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum Excess {
+    #[error("the sandbox killed it for using more than {} MiB of memory", .0 >> 20)]
+    Memory(u64),
+    #[error("the sandbox killed it for using more than {} MiB of disk", .0 >> 20)]
+    Disk(u64),
 }

@@ -24,9 +24,18 @@ pub struct Job {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Isolation {
-    Namespaces(HostUser),
+    Namespaces(HostUser, Files),
     Container(Container),
     None,
+}
+
+/// How a command in namespaces comes to own the files that it may write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Files {
+    /// They stay Grappy's on disk. For another user, that takes a file system that can map owners.
+    Lent,
+    /// Their owner is changed on disk.
+    HandedOver,
 }
 
 /// Who the host's kernel takes a command for.

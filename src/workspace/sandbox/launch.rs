@@ -9,9 +9,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdout};
 use tokio::time::timeout;
 
-use super::Finished;
 use super::job::{Isolation, Job, SUPERVISOR_ARGUMENT};
 use super::output::Output;
+use super::{Excess, Finished};
 
 const TIMED_OUT: i32 = 124;
 
@@ -28,11 +28,14 @@ pub async fn run(job: &Job) -> Result<Finished> {
     let ending = async {
         supervisor.dismiss();
         collect(&mut stdout, &mut output).await?;
-        supervisor.exit_code().await
+        supervisor.ending().await
     };
-    let exit_code = timeout(PATIENCE, ending).await.context("the sandbox did not stop when told to")??;
+    let (exit_code, excess) = timeout(PATIENCE, ending).await.context("the sandbox did not stop when told to")??;
     let exit_code = if timed_out { TIMED_OUT } else { exit_code };
-    Ok(Finished { exit_code, timed_out, output: output.into_bytes() })
+    if let Some(excess) = excess {
+        output.push(format!("\nerror: {excess}\n").as_bytes());
+    }
+    Ok(Finished { exit_code, timed_out, excess, output: output.into_bytes() })
 }
 
 async fn collect(stdout: &mut ChildStdout, output: &mut Output) -> std::io::Result<()> {
@@ -71,16 +74,18 @@ impl Supervisor {
         self.0.stdin = None;
     }
 
-    /// The command's exit code. A supervisor's standard error is its own, and holds only why it failed.
-    async fn exit_code(&mut self) -> Result<i32> {
+    /// The command's exit code. A supervisor's standard error is its own, and holds only why it failed or killed.
+    async fn ending(&mut self) -> Result<(i32, Option<Excess>)> {
         let mut complaint = String::new();
         if let Some(mut stderr) = self.0.stderr.take() {
             stderr.read_to_string(&mut complaint).await?;
         }
         let status = self.0.wait().await?;
-        ensure!(complaint.is_empty(), "{}", complaint.trim());
+        // Two guards may speak at once.
+        let excess = complaint.lines().find_map(|line| serde_json::from_str(line).ok());
+        ensure!(complaint.is_empty() || excess.is_some(), "{}", complaint.trim());
         match status.code() {
-            Some(code) => Ok(code),
+            Some(code) => Ok((code, excess)),
             None => bail!("the sandbox's supervisor was killed by signal {}", status.signal().unwrap_or_default()),
         }
     }

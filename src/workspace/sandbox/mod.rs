@@ -19,12 +19,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use tokio::sync::OnceCell;
 
-pub use command::{Command, Finished, Mount};
+pub use command::{Command, Excess, Finished, Mount};
 pub use settings::{Limits, SandboxChoice, SandboxSettings};
 pub use supervisor::supervise_if_asked;
 
 use crate::run::{Cause, SandboxFacts};
-use job::{Container, ContainerUser, HostUser, Isolation, Job};
+use job::{Container, ContainerUser, Files, HostUser, Isolation, Job};
 
 #[derive(Clone, Debug)]
 pub struct Sandbox {
@@ -56,7 +56,7 @@ impl Sandbox {
 
     pub fn facts(&self) -> SandboxFacts {
         let (kind, image) = match &self.isolation {
-            Isolation::Namespaces(_) => ("namespaces", None),
+            Isolation::Namespaces(..) => ("namespaces", None),
             Isolation::Container(container) => (container.engine.name(), Some(container.image.clone())),
             Isolation::None => ("none", None),
         };
@@ -64,7 +64,8 @@ impl Sandbox {
             kind: kind.to_owned(),
             image,
             memory_bytes: self.enforced.memory.then_some(self.limits.memory_bytes),
-            memory_per_process: matches!(self.isolation, Isolation::Namespaces(_)),
+            memory_per_process: false,
+            disk_bytes: (!matches!(self.isolation, Isolation::None)).then_some(self.limits.disk_bytes),
             processes: self.enforced.processes.then_some(self.limits.processes),
             output_bytes: self.limits.output_bytes,
             network: matches!(self.isolation, Isolation::None),
@@ -95,7 +96,8 @@ impl Sandbox {
     /// Makes a folder writable by commands. Running does it too, but it may alter the files' change times, so
     /// whoever watches those does it first.
     pub async fn hand_over(&self, folder: &Path) -> Result<()> {
-        let Isolation::Container(Container { user: ContainerUser::Host(user @ HostUser::Nobody), .. }) = self.isolation
+        let (Isolation::Container(Container { user: ContainerUser::Host(user @ HostUser::Nobody), .. })
+        | Isolation::Namespaces(user, Files::HandedOver)) = self.isolation
         else {
             return Ok(());
         };

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::engine::{DEFAULT_IMAGE, Engine};
-use super::job::{Container, ContainerUser, HostUser, Isolation};
+use super::job::{Container, ContainerUser, Files, HostUser, Isolation};
 use super::{Command, Limits, Mount, Sandbox, SandboxChoice, SandboxSettings};
 use crate::run::Cause;
 
@@ -44,8 +45,12 @@ pub async fn select(settings: &SandboxSettings) -> Result<Sandbox, Cause> {
               and a shell. Or set GRAPPY_SANDBOX=auto."
             .to_owned(),
     };
+    let as_root = match nix::unistd::geteuid().is_root() {
+        true => " Under root, commands run as `nobody`, who may need a umask of 022.",
+        false => "",
+    };
     let opt_out = "For a local command on code that you trust, GRAPPY_SANDBOX=none does without.";
-    Err(Cause::new(cause, format!("{next_step} {opt_out}")).with_detail(failures.join("\n")))
+    Err(Cause::new(cause, format!("{next_step}{as_root} {opt_out}")).with_detail(failures.join("\n")))
 }
 
 #[derive(Clone, Copy)]
@@ -79,7 +84,7 @@ impl Kind {
         Err(failure)
     }
 
-    /// The ways to run this kind, safest first.
+    /// The ways to run this kind, safest first. In none of them is a command the host's root.
     fn ways(self, image: &str, scratch: &Path) -> Vec<Isolation> {
         use ContainerUser::{Host, KeptId, MappedRoot};
         use HostUser::{Nobody, Own};
@@ -88,14 +93,28 @@ impl Kind {
             let container = |user| Container { engine, image: image.to_owned(), user, scratch: scratch.to_owned() };
             users.map(container).map(Isolation::Container).to_vec()
         };
-        match (self, nix::unistd::geteuid().is_root()) {
-            (Self::Namespaces, true) => vec![Isolation::Namespaces(Nobody), Isolation::Namespaces(Own)],
-            (Self::Namespaces, false) => vec![Isolation::Namespaces(Own)],
+        let own = Isolation::Namespaces(Own, Files::Lent);
+        let mut ways = match (self, nix::unistd::geteuid().is_root()) {
+            (Self::Namespaces, true) => {
+                vec![Isolation::Namespaces(Nobody, Files::Lent), Isolation::Namespaces(Nobody, Files::HandedOver), own]
+            }
+            (Self::Namespaces, false) => vec![own],
             (Self::Engine(engine), true) => containers(engine, [Host(Nobody), Host(Own)]),
             (Self::Engine(engine @ Engine::Podman), false) => containers(engine, [KeptId, MappedRoot]),
             (Self::Engine(engine @ Engine::Docker), false) => containers(engine, [Host(Own), MappedRoot]),
+        };
+        if is_hosts_root(nix::unistd::geteuid().as_raw()) {
+            ways.retain(|way| {
+                !matches!(way, Isolation::Namespaces(Own, _) | Isolation::Container(Container { user: Host(Own), .. }))
+            });
         }
+        ways
     }
+}
+
+/// The root of a rootless container is not. The kernel's own files belong to the one that is.
+fn is_hosts_root(uid: u32) -> bool {
+    uid == 0 && !fs::metadata("/proc/sys/kernel").is_ok_and(|kernels| kernels.uid() != 0)
 }
 
 /// The kernel exempts the host's root from a process rlimit, so this asks for one process too many.
@@ -145,6 +164,10 @@ async fn run_script(sandbox: &Sandbox, scratch: &Path, script: &str) -> Result<S
     let output = String::from_utf8_lossy(&finished.output).into_owned();
     let copied = fs::read(written.join("word")).is_ok_and(|word| word == b"word\n");
     ensure!(copied, "a trial command ended with {}: {}", finished.exit_code, output.trim());
+    // Only a rootless engine maps its root to another user.
+    if let Isolation::Container(Container { user: ContainerUser::MappedRoot, .. }) = sandbox.isolation {
+        ensure!(!is_hosts_root(fs::metadata(written.join("word"))?.uid()), "a trial command ran as the host's root");
+    }
     Ok(output)
 }
 

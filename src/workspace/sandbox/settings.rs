@@ -45,8 +45,10 @@ impl FromStr for SandboxChoice {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Limits {
-    /// Also the size of the private `/tmp`, which is kept in memory.
+    /// Of all processes together, with the private `/tmp`, which is kept in memory.
     pub memory_bytes: u64,
+    /// Of all writable mounts together, with what they held at the start.
+    pub disk_bytes: u64,
     /// Threads count too.
     pub processes: u64,
     pub output_bytes: u64,
@@ -59,6 +61,6 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory_bytes: 4 << 30, processes: 1024, output_bytes: 4 << 20 }
+        Self { memory_bytes: 4 << 30, disk_bytes: 16 << 30, processes: 1024, output_bytes: 4 << 20 }
     }
 }

@@ -21,6 +21,7 @@ use crate::judge::listed;
 use crate::python::normalize_target;
 use crate::repair::Engine;
 use crate::run::{Aim, Artifact, Caps, Cause, IssueText, Origin, Request};
+use crate::workspace::TooLarge;
 
 /// As many as a run has.
 const FETCH_TRIES: u32 = 5;
@@ -47,6 +48,9 @@ pub async fn run(
         tokio::time::timeout(patience, Box::pin(draft(order, engine, event, start))).await.unwrap_or_else(too_slow);
     let (request, artifacts) = match drafted {
         Ok(drafted) => drafted,
+        Err(ref error) if let Some(too_large) = error.downcast_ref::<TooLarge>() => {
+            return Ok(Some(Reply::Declined(too_large.cause())));
+        }
         // The API answers, so this is no outage to be waited out in silence.
         Err(error) if failures + 1 >= FETCH_TRIES && !error.is::<Declined>() && !error.is::<github::Error>() => {
             let cause = format!("I could not fetch the code in {FETCH_TRIES} tries.");

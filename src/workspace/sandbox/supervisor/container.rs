@@ -3,12 +3,14 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Context, Result, bail};
 
+use super::guard::{self, Alarm};
+use super::usage::Processes;
 use super::{accounts, joined_output, when_dismissed};
 use crate::workspace::sandbox::engine::{EXPIRY_LABEL, Engine, SCRATCH_LABEL};
 use crate::workspace::sandbox::job::{Container, ContainerUser, HOME, HostUser, Job};
@@ -30,21 +32,34 @@ pub fn run(job: &Job, container: &Container) -> Result<u8> {
     mounts.extend(job.command.mounts.iter().cloned());
 
     let id = ask(engine, &create_arguments(job, container, &mounts)?)?;
-    let code = attach(engine, &id);
+    let code = attach(job, engine, &id);
     // Docker always kills at once; Podman would first wait for a polite signal to work.
     let at_once = (engine == Engine::Podman).then_some("--time=0");
     ask(engine, &["rm", "--force", "--volumes"].into_iter().chain(at_once).chain([&*id]).collect::<Vec<_>>())?;
     code
 }
 
-/// Runs the container until it ends or we are dismissed.
-fn attach(engine: Engine, id: &str) -> Result<u8> {
+enum Ending {
+    Client(std::io::Result<ExitStatus>),
+    Dismissed,
+    Guard(Alarm),
+}
+
+/// Runs the container until it ends or has to be ended.
+fn attach(job: &Job, engine: Engine, id: &str) -> Result<u8> {
     let mut client = joined_output(Command::new(engine.name()).args(["start", "--attach", id]))?.spawn()?;
     let (ended, ending) = mpsc::channel();
-    let dismissed = ended.clone();
-    when_dismissed(move || dismissed.send(None).unwrap_or_default())?;
-    thread::spawn(move || ended.send(Some(client.wait())));
-    let Some(client_status) = ending.recv()? else { return Ok(137) };
+    let (dismissed, alarmed) = (ended.clone(), ended.clone());
+    when_dismissed(move || dismissed.send(Ending::Dismissed).unwrap_or_default())?;
+    let writable = job.command.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.host.clone());
+    let raise = move |alarm| alarmed.send(Ending::Guard(alarm)).unwrap_or_default();
+    guard::watch_disk(job.limits.disk_bytes, writable.collect(), Processes::OfContainer(id.to_owned()), raise)?;
+    thread::spawn(move || ended.send(Ending::Client(client.wait())).unwrap_or_default());
+    let client_status = match ending.recv()? {
+        Ending::Client(status) => status,
+        Ending::Dismissed => return Ok(137),
+        Ending::Guard(alarm) => return guard::announce(alarm),
+    };
 
     // The client's own exit code cannot tell the command's failure from the engine's.
     let state = ask(engine, &["inspect", "--format", "{{.State.Status}} {{.State.ExitCode}} {{.State.Error}}", id])?;

@@ -1,14 +1,17 @@
 //! The process that stands between Grappy and one command.
 //!
-//! Its standard output and exit code are the command's. Its standard error says only why it failed itself.
+//! Its standard output and exit code are the command's. Its standard error says only why it failed itself, or
+//! why it killed the command.
 
 mod accounts;
 mod container;
+mod guard;
 mod namespaces;
 mod root;
 mod sys;
 mod syscalls;
 mod unconfined;
+mod usage;
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
@@ -35,7 +38,7 @@ fn supervise() -> Result<u8> {
     sys::close_inherited_files_on_exec();
 
     let code = match &job.isolation {
-        Isolation::Namespaces(user) => namespaces::run(&job, *user),
+        Isolation::Namespaces(user, files) => namespaces::run(&job, *user, *files),
         Isolation::Container(container) => container::run(&job, container),
         Isolation::None => unconfined::run(&job),
     };

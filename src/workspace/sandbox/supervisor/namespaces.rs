@@ -15,18 +15,20 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, fchmod, umask};
 use nix::unistd::{self, Gid, Uid};
 
-use super::root::{HOSTNAME, Root};
-use super::{exit_code, run_directly, sys, syscalls, wait_for, when_dismissed};
+use super::root::{HOSTNAME, IN_MEMORY, Root};
+use super::usage::Processes;
+use super::{exit_code, guard, run_directly, sys, syscalls, wait_for, when_dismissed};
 use crate::workspace::sandbox::Limits;
-use crate::workspace::sandbox::job::{HostUser, Job, PATH};
+use crate::workspace::sandbox::job::{Files, HostUser, Job, PATH};
 
 /// The command's user and group id. It is not 0, so the command starts with no capability.
 pub const ID: u32 = 1000;
 
-pub fn run(job: &Job, user: HostUser) -> Result<u8> {
+pub fn run(job: &Job, user: HostUser, files: Files) -> Result<u8> {
     let users = user_namespace((ID, ID), user)?;
     // Root builds the file system before it enters the user namespace. Anyone else needs that namespace to do so.
     let lent_files = match user {
+        HostUser::Nobody if files == Files::HandedOver => None,
         HostUser::Nobody => Some(user_namespace(HostUser::Own.ids(), user)?),
         HostUser::Own => setns(&users, CloneFlags::CLONE_NEWUSER).map(|()| None)?,
     };
@@ -95,13 +97,17 @@ fn first_process(job: &Job, user: HostUser, users: &OwnedFd, lent_files: Option<
     syscalls::restrict().context("could not filter system calls")?;
     prctl::set_dumpable(false)?;
     when_dismissed(|| std::process::exit(137))?;
+    let kill_all = |alarm| std::process::exit(exit_code(guard::announce(alarm)).into());
+    let writable = job.command.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.inside.clone());
+    guard::watch_disk(job.limits.disk_bytes, writable.collect(), Processes::All, kill_all)?;
+    guard::watch_memory(job.limits.memory_bytes, IN_MEMORY, kill_all)?;
     set_limits(job.limits, user)?;
     run_directly(job, &[("PATH", PATH)], || Ok(()))
 }
 
 fn set_limits(limits: Limits, user: HostUser) -> Result<()> {
-    // This process and its watching thread count as the command's user, and so may the supervisor.
-    let ours = if user == HostUser::Own { 3 } else { 2 };
+    // This process and its three watching threads count as the command's user, and so may the supervisor.
+    let ours = if user == HostUser::Own { 5 } else { 4 };
     let wanted = [
         // A limit on the address space would also count what allocators only reserve.
         (Resource::RLIMIT_DATA, limits.memory_bytes),

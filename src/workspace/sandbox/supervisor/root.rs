@@ -18,6 +18,9 @@ use crate::workspace::sandbox::{Command, Limits, Mount};
 
 pub const HOSTNAME: &str = "sandbox";
 
+/// Where a command can write, besides its mounts.
+pub const IN_MEMORY: &[&str] = &["/tmp", HOME, "/dev/shm"];
+
 const SYSTEM: &[&str] =
     &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sys/devices/system/cpu"];
 

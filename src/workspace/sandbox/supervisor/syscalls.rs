@@ -28,10 +28,14 @@ pub fn restrict() -> Result<()> {
     // A socket to a virtual machine's host does not belong to any network namespace.
     let is_vsock = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?;
     let always = REFUSED.map(|call| (call, Vec::new()));
-    let rules = always.into_iter().chain([(libc::SYS_socket, vec![SeccompRule::new(vec![is_vsock])?])]);
-    let rules: BTreeMap<_, _> = rules.flat_map(|(call, rule)| [(call | X32, rule.clone()), (call, rule)]).collect();
+    refuse(always.into_iter().chain([(libc::SYS_socket, vec![SeccompRule::new(vec![is_vsock])?])]), libc::EPERM)?;
+    // It could take the whole disk between two looks of the guard. Told this, the C library writes the blocks.
+    refuse([(libc::SYS_fallocate, Vec::new())].into_iter(), libc::EOPNOTSUPP)
+}
 
-    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+fn refuse(rules: impl Iterator<Item = (i64, Vec<SeccompRule>)>, error: i32) -> Result<()> {
+    let rules: BTreeMap<_, _> = rules.flat_map(|(call, rule)| [(call | X32, rule.clone()), (call, rule)]).collect();
+    let refuse = SeccompAction::Errno(error.cast_unsigned());
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
 }

@@ -1,0 +1,99 @@
+//! What a command has of disk and memory at this moment. Whatever vanishes while it is counted counts for nothing.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use nix::sys::statvfs::statvfs;
+use walkdir::WalkDir;
+
+/// What even an empty file counts for, since a disk can run out of inodes too.
+const LEAST_FILE_BYTES: u64 = 4096;
+
+pub enum Processes {
+    /// All that `/proc` shows, but for the first, which is the one that looks.
+    All,
+    /// Those of the container with this id.
+    OfContainer(String),
+}
+
+impl Processes {
+    /// Their folders in `/proc`.
+    pub fn list(&self) -> Result<Vec<PathBuf>> {
+        let entries = fs::read_dir("/proc").context("could not list the sandbox's processes")?.flatten();
+        let is_process = |entry: &fs::DirEntry| entry.file_name().to_string_lossy().parse().is_ok_and(|id: u32| id > 1);
+        let is_ours = |process: &PathBuf| match self {
+            Self::All => true,
+            Self::OfContainer(id) => fs::read_to_string(process.join("cgroup")).is_ok_and(|groups| groups.contains(id)),
+        };
+        Ok(entries.filter(is_process).map(|entry| entry.path()).filter(is_ours).collect())
+    }
+}
+
+/// With the files that were removed but are still open. It stops counting once past `enough`.
+pub fn disk_bytes(folders: &[PathBuf], processes: &[PathBuf], enough: u64) -> u64 {
+    let devices = devices_of(folders);
+    let mut bytes = nameless_bytes(processes, |device| devices.contains(&device));
+    let entries = folders.iter().flat_map(WalkDir::new).flatten();
+    for file in entries.filter_map(|entry| fs::symlink_metadata(entry.path()).ok()) {
+        bytes += allocated(&file).max(LEAST_FILE_BYTES);
+        if bytes > enough {
+            break;
+        }
+    }
+    bytes
+}
+
+/// On the fullest of their file systems.
+pub fn free_bytes(folders: &[PathBuf]) -> Result<u64> {
+    folders.iter().try_fold(u64::MAX, |least, folder| {
+        let disk = statvfs(folder).with_context(|| format!("could not measure {}", folder.display()))?;
+        Ok(least.min(disk.blocks_available().saturating_mul(disk.fragment_size())))
+    })
+}
+
+pub fn has_more_memory_than(limit: u64, processes: &[PathBuf], in_memory: &[&str]) -> Result<bool> {
+    let mut in_files = anonymous_file_bytes(processes)?;
+    for &folder in in_memory {
+        let files = statvfs(folder)?;
+        in_files += (files.blocks() - files.blocks_free()) * files.fragment_size();
+    }
+    // A shared mapping may be of one of those files.
+    let total = |file, own: [&str; 2], shared| {
+        let texts = processes.iter().filter_map(|process| fs::read(process.join(file)).ok()).collect::<Vec<_>>();
+        let sum = |name| texts.iter().map(|text| bytes_in(&String::from_utf8_lossy(text), name)).sum::<u64>();
+        own.map(sum).iter().sum::<u64>() + in_files.max(sum(shared))
+    };
+    // The first is quick to read, but counts a page again for each fork that shares it.
+    Ok(total("status", ["RssAnon:", "VmSwap:"], "RssShmem:") > limit
+        && total("smaps_rollup", ["Pss_Anon:", "SwapPss:"], "Pss_Shmem:") > limit)
+}
+
+fn bytes_in(text: &str, name: &str) -> u64 {
+    let kilobytes = text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB")?.trim().parse().ok());
+    kilobytes.map_or(0, |kilobytes: u64| kilobytes << 10)
+}
+
+/// Of `memfd_create`, whose files all lie on one hidden file system.
+fn anonymous_file_bytes(processes: &[PathBuf]) -> Result<u64> {
+    use nix::sys::memfd::{MemFdCreateFlag, memfd_create};
+    let hidden = fs::File::from(memfd_create(c"sample", MemFdCreateFlag::MFD_CLOEXEC)?).metadata()?.dev();
+    Ok(nameless_bytes(processes, |device| device == hidden))
+}
+
+fn nameless_bytes(processes: &[PathBuf], is_counted: impl Fn(u64) -> bool) -> u64 {
+    let descriptors = processes.iter().flat_map(|process| fs::read_dir(process.join("fd"))).flatten().flatten();
+    let open = descriptors.filter_map(|descriptor| fs::metadata(descriptor.path()).ok());
+    let nameless = open.filter(|file| file.nlink() == 0 && is_counted(file.dev()));
+    nameless.map(|file| ((file.dev(), file.ino()), allocated(&file))).collect::<BTreeMap<_, _>>().values().sum()
+}
+
+fn devices_of(folders: &[PathBuf]) -> Vec<u64> {
+    folders.iter().filter_map(|folder| Some(Path::metadata(folder).ok()?.dev())).collect()
+}
+
+fn allocated(file: &Metadata) -> u64 {
+    file.blocks() * 512
+}
