@@ -5,6 +5,8 @@
 
 mod bot;
 mod cli;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod github;
 mod judge;
 mod locate;

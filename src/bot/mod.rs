@@ -13,7 +13,7 @@ mod polling;
 mod publishing;
 mod repairing;
 mod reporting;
-mod syntax;
+pub mod syntax;
 mod triaging;
 mod worker;
 

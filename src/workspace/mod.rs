@@ -3,7 +3,7 @@
 mod command;
 mod environment;
 mod git;
-mod pytest;
+pub mod pytest;
 pub mod sandbox;
 mod scratch;
 mod settings;

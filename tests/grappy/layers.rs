@@ -6,7 +6,7 @@ use regex::Regex;
 
 /// A module may import those in later rows only.
 const LAYERS: [&[&str]; 13] = [
-    &["cli"],
+    &["cli", "fuzzing"],
     &["web"],
     &["bot"],
     &["repair", "supply"],

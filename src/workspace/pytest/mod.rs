@@ -1,7 +1,7 @@
 //! Running pytest on a tree, in a fresh workspace, under Grappy's plugin.
 
 mod screen;
-mod stream;
+pub mod stream;
 mod trial;
 
 use std::io::Read as _;
