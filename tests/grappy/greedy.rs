@@ -49,7 +49,7 @@ def test_files():
     assert lamp.is_on()
 "#;
 
-fn greedy_tests_are_stopped_and_leave_nothing(kind: &str, memory: &str) {
+fn greedy_tests_are_stopped(kind: &str, memory: &str) {
     let project = Project::with_files(&[("lamp.py", "def is_on():\n    return False\n"), ("test_greedy.py", GREEDY)]);
     let limits = ["--sandbox-memory-mb=300", "--sandbox-disk-mb=32", "--sandbox-processes=32", "--test-seconds=120"];
     let mut verify = inside(kind, project.verify_command(&["test_greedy.py"], "no patch"));
@@ -62,13 +62,13 @@ fn greedy_tests_are_stopped_and_leave_nothing(kind: &str, memory: &str) {
 
 #[test]
 fn greedy_tests_are_stopped_in_namespaces() {
-    greedy_tests_are_stopped_and_leave_nothing("namespaces", "more than 300 MiB of memory");
+    greedy_tests_are_stopped("namespaces", "more than 300 MiB of memory");
 }
 
 #[test]
 #[ignore = "needs Podman and GRAPPY_TEST_IMAGE"]
 fn greedy_tests_are_stopped_in_podman() {
-    greedy_tests_are_stopped_and_leave_nothing("podman", "the kernel killed one");
+    greedy_tests_are_stopped("podman", "the kernel killed one");
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::Path;
 
 use serde_json::json;
-use sqlx::{AssertSqlSafe, Connection as _, Executor as _, PgConnection, SqliteConnection};
+use sqlx::{Connection as _, Executor as _, SqliteConnection};
 
+use crate::support::postgres::Scratch;
 use crate::support::project::{Output, Project, SHOP_FIX, SHOP_TARGET};
 
 /// A command in a home of its own, with that home's database unless `args` name another.
@@ -69,23 +70,19 @@ fn a_pruned_run_says_so_and_keeps_its_proof_and_a_backup_brings_all_back() {
     assert_refused(at(&project, "third", &["database", "restore", "../saved"]), "names a database");
 }
 
-#[tokio::test]
+#[test]
 #[ignore = "needs a PostgreSQL superuser's URL in GRAPPY_TEST_POSTGRES_URL"]
-async fn a_run_moves_to_postgresql_once_and_only_while_nothing_else_has_the_file_open() {
-    let mut url: reqwest::Url = std::env::var("GRAPPY_TEST_POSTGRES_URL").unwrap().parse().unwrap();
-    let mut server = PgConnection::connect(url.as_str()).await.unwrap();
-    let name = format!("grappy_test_{:x}", getrandom::u64().unwrap());
-    server.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
-    url.set_path(&name);
+fn a_run_moves_to_postgresql_once_and_only_while_nothing_else_has_the_file_open() {
+    let (server, runtime) = (Scratch::create(), tokio::runtime::Runtime::new().unwrap());
     let (project, run, proof) = used_home();
-    let moved = |args: &[&str]| at(&project, "old", &[args, &["--database-url", url.as_str()]].concat());
+    let moved = |args: &[&str]| at(&project, "old", &[args, &["--database-url", &server.url]].concat());
 
     assert_refused(at(&project, "old", &["database", "move"]), "nowhere to move it");
     let file = format!("sqlite://{}", project.beside("old/grappy.db").display());
-    let mut reader = SqliteConnection::connect(&file).await.unwrap();
-    reader.execute("SELECT * FROM jobs").await.unwrap();
+    let mut reader = runtime.block_on(SqliteConnection::connect(&file)).unwrap();
+    runtime.block_on(reader.execute("SELECT * FROM jobs")).unwrap();
     assert_refused(moved(&["database", "move"]), "another process has");
-    reader.close().await.unwrap();
+    runtime.block_on(reader.close()).unwrap();
 
     assert!(moved(&["database", "move"]).exits(0).stdout.contains("Read back 1 run"));
     assert_refused(moved(&["database", "move"]), "it is in use");
@@ -93,5 +90,4 @@ async fn a_run_moves_to_postgresql_once_and_only_while_nothing_else_has_the_file
     moved(&["database", "backup", "../saved"]).exits(0);
     at(&project, "new", &["database", "restore", "../saved"]).exits(0);
     assert!(at(&project, "new", &["proof", &run]).exits(0).stdout == proof);
-    server.execute(AssertSqlSafe(format!("DROP DATABASE {name} WITH (FORCE)"))).await.unwrap();
 }
