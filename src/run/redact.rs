@@ -88,12 +88,12 @@ impl Redactor {
                 text = text.replace(secret, &mask(secret)).into();
             }
         }
-        let credentials: Vec<_> = Self::credentials_in(&text).collect();
-        for range in credentials.into_iter().rev() {
-            let masked = mask(&text[range.clone()]);
-            text.to_mut().replace_range(range, &masked);
+        let (mut masked, mut done) = (String::new(), 0);
+        for range in Self::credentials_in(&text) {
+            masked.extend([&text[done..range.start], &mask(&text[range.clone()])]);
+            done = range.end;
         }
-        text
+        if done == 0 { text } else { (masked + &text[done..]).into() }
     }
 
     pub fn redact_json(&self, value: &mut Value) {

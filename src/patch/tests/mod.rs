@@ -68,6 +68,8 @@ fn what_is_no_patch_is_refused_with_the_cause() {
     assert_refused(&shop(), "", "neither a unified diff nor");
     assert_refused(&shop(), block(PATH, "RATE = 20\n", "RATE = 20\n"), "changes nothing");
     assert_refused(&shop(), vec![b'\n'; super::LARGEST_PATCH + 1], "larger than 8 MiB");
+    let new_file = |number| format!("--- /dev/null\n+++ b/{number}.txt\n@@ -0,0 +1 @@\n+x\n");
+    assert_refused(&shop(), (0..=3000).map(new_file).collect::<String>(), "more than 3000 files");
 }
 
 #[test]

@@ -12,6 +12,9 @@ use crate::run::{File, FileMode, Refusal};
 use header::Header;
 use hunk::DiffHunk;
 
+/// Each is a pass over its file, and all may name the same one.
+const MOST_SECTIONS: usize = 3000;
+
 pub fn is_in(lines: &[InputLine]) -> bool {
     (0..lines.len()).any(|at| header::length(&lines[at..]).is_some())
 }
@@ -25,8 +28,13 @@ pub fn apply(mut lines: &[InputLine], draft: &mut Draft) -> Result<(), Refusal> 
     if !is_in(lines) {
         return Err(Refusal::new("The text holds neither a unified diff nor a SEARCH/REPLACE block."));
     }
+    let mut sections = 0..MOST_SECTIONS;
     while let [line, others @ ..] = lines {
         lines = match header::length(lines) {
+            Some(_) if sections.next().is_none() => {
+                let reason = format!("The diff has more than {MOST_SECTIONS} files; leave generated ones out of it.");
+                return Err(Refusal::new(reason));
+            }
             Some(length) => apply_section(&lines[..length], &lines[length..], draft)?,
             None if line.text.starts_with(b"@@ ") => {
                 return Err(corrupt(line, "starts a hunk that follows no file's header"));
