@@ -17,7 +17,7 @@ static IN_FIRST_LINE: LazyLock<Regex> = LazyLock::new(|| {
 /// The path alone on its line, or last before a colon.
 static ABOVE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:^[#*_`\s]*|\s[*`]*){PATH}(?<end>[*`:\s]*)$")));
 static LOOSE_TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\s*(?:async +)?def +test\w*\(.*:\s*$"));
-static FENCE_AT_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s(?<fence>```|~~~)[`~]*\w*\s*$"));
+static FENCE_AT_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\s)(?<fence>```|~~~)[`~]*\w*\s*$"));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")

@@ -37,7 +37,7 @@ struct Surroundings {
 
 /// Adds one process's records to a report, and returns the test that it started and never finished.
 pub fn read(report: &mut Report, stream: &[u8], key: &str, redactor: &Redactor) -> Option<String> {
-    let mut reader = Reader { first_coverage: report.coverages.len(), report, running: None };
+    let mut reader = Reader { first_coverage: report.coverages.len(), report, running: None, redactor };
     reader.report.finished = false;
     let mut seal = key.as_bytes();
     // A process that is killed may leave half a line.
@@ -64,6 +64,7 @@ struct Reader<'a> {
     /// Each process numbers its coverages from 0.
     first_coverage: usize,
     running: Option<String>,
+    redactor: &'a Redactor,
 }
 
 impl Reader<'_> {
@@ -73,7 +74,7 @@ impl Reader<'_> {
             Record::Collected { all, chosen } if report.tests.is_empty() => {
                 (report.collected, report.chosen) = (all, chosen);
             }
-            Record::Unloaded(result) if report.tests.is_empty() => report.unloaded.push(without_colour(result)),
+            Record::Unloaded(result) if report.tests.is_empty() => report.unloaded.push(cleaned(result, self.redactor)),
             // A process that takes over from another collects the same again.
             Record::Collected { .. } | Record::Unloaded(_) => {}
             Record::Started(id) => self.running = Some(id),
@@ -81,7 +82,7 @@ impl Reader<'_> {
             Record::Test(result) => {
                 self.running = None;
                 let coverage = result.coverage.map(|index| index.saturating_add(self.first_coverage));
-                report.tests.push(TestResult { coverage, ..without_colour(result) });
+                report.tests.push(TestResult { coverage, ..cleaned(result, self.redactor) });
             }
             Record::Planted(outcomes) => report.planted = outcomes,
             Record::AtImport(coverage) => merge(&mut report.at_import, coverage),
@@ -106,11 +107,12 @@ fn merge<T: Ord>(into: &mut BTreeMap<String, BTreeSet<T>>, more: BTreeMap<String
     }
 }
 
-/// A project's options can force colour, even into an exception's message.
-fn without_colour(mut result: TestResult) -> TestResult {
+/// A project's options can force colour, even into an exception's message. That, or the escape of a line break, hides a
+/// secret from the redaction of the whole record.
+fn cleaned(mut result: TestResult, redactor: &Redactor) -> TestResult {
     if let Some(failure) = &mut result.failure {
         for text in [&mut failure.message, &mut failure.text] {
-            *text = anstream::adapter::strip_str(text).to_string();
+            *text = redactor.redact(&anstream::adapter::strip_str(text).to_string()).into_owned();
         }
     }
     result
