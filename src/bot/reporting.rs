@@ -23,7 +23,8 @@ pub async fn report(bot: &Bot, run: &RunId) -> Result<()> {
     let journal = bot.store.journal(run).await?;
     let (log, run) = (journal.log(), journal.run());
     let artifacts = bot.store.artifacts(report::needed(log)).await?;
-    let view = View::new(log, &artifacts).served_at(bot.public_url.as_deref());
+    let view =
+        View::new(log, &artifacts).pruned_at(bot.store.pruned_at(&run.id).await?).served_at(bot.public_url.as_deref());
     let (repo, issue) = (bot.repository_of(run).await?, thread_of(run)?.issue);
     let reporter = Reporter { store: &bot.store, repo, issue, log, run, has_buttons: bot.has_webhook };
     match reporter.on_the_issue(&view).await {

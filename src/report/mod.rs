@@ -84,7 +84,8 @@ impl<'a> View<'a> {
     /// An artifact as it may be shown. Diffs are stored byte for byte, so they have not been redacted yet.
     fn shown(&self, digest: Digest) -> String {
         let bytes = self.artifacts.get(&digest);
-        let text = bytes.map_or(Cow::Borrowed("(pruned)"), |bytes| String::from_utf8_lossy(bytes));
+        let absent = if self.pruned_at.is_some() { "(pruned)" } else { "(not stored)" };
+        let text = bytes.map_or(Cow::Borrowed(absent), |bytes| String::from_utf8_lossy(bytes));
         Redactor::default().redact(&text).into_owned()
     }
 

@@ -68,6 +68,10 @@ impl From<StoreError> for Problem {
         let (status, title) = (StatusCode::INTERNAL_SERVER_ERROR, "The record is damaged");
         match error {
             StoreError::NotFound(_) => Self::not_found(),
+            StoreError::Pruned(_) => {
+                let (cause, next_step) = ("This text was pruned to save space.", "Only an earlier backup has it.");
+                Self::new(StatusCode::GONE, "Pruned", cause, next_step)
+            }
             StoreError::DamagedLog(..) | StoreError::DamagedArtifact(_) => {
                 Self::new(status, title, format!("Grappy stopped, because {error}."), "Tell whoever runs this server.")
             }

@@ -178,10 +178,12 @@ impl<'a> View<'a> {
     fn record(&self) -> Vec<Fact> {
         let (run, head) = (self.run, self.log.head());
         let absent = on_the_page(self.log).into_iter().filter(|digest| !self.artifacts.contains_key(digest));
-        let absent = Some(absent.collect::<std::collections::BTreeSet<_>>().len()).filter(|absent| *absent > 0);
+        let absent = Some(absent.collect::<std::collections::BTreeSet<_>>().len());
+        let absent = absent.filter(|absent| *absent > 0 && self.pruned_at.is_none());
         let chain = Fact::new("Chain", say!["Intact, ", count(head.seq, "event")])
             .weak_if(absent.is_some())
-            .with(absent.map(|absent| format!("Missing or damaged: {}.", count(absent, "stored text")).into()));
+            .with(absent.map(|absent| format!("Missing or damaged: {}.", count(absent, "stored text")).into()))
+            .with(self.pruned_at.map(|at| super::pruning_note(at).into()));
         let earlier = run.request.retry.as_ref().map(|retry| link(retry.of.as_str(), format!("/runs/{}", retry.of)));
         let facts = [
             Some(Fact::new("Run", code(run.id.as_str()))),

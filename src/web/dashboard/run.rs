@@ -59,7 +59,7 @@ async fn page(
     let earlier = query.get("at").map(|at| as_it_was(whole, at)).transpose()?;
     let log = earlier.as_ref().unwrap_or(whole);
     let artifacts = what_is_left(&it.store, log).await?;
-    let view = View::new(log, &artifacts);
+    let view = View::new(log, &artifacts).pruned_at(it.store.pruned_at(&log.run().id).await?);
     let replayed = earlier.as_ref().and_then(|_| view.last_event());
     let (viewer, gate, trace) = (&open.viewer, Gate::of(&open), traces::link(whole));
     Ok(Page(Shown { viewer, run: log.run(), page: view.dashboard(), gate, replayed, last, trace }).into_response())
@@ -107,7 +107,9 @@ fn can_change(run: &Run) -> bool {
 
 async fn as_json(State(it): State<Dashboard>, open: OpenRun) -> Result<Response, Problem> {
     let log = open.journal.log();
-    Ok(Json(View::new(log, &it.store.artifacts(report::needed(log)).await?).json_with_events()).into_response())
+    let (artifacts, pruned_at) =
+        (it.store.artifacts(report::needed(log)).await?, it.store.pruned_at(&log.run().id).await?);
+    Ok(Json(View::new(log, &artifacts).pruned_at(pruned_at).json_with_events()).into_response())
 }
 
 async fn patch(State(it): State<Dashboard>, open: OpenRun) -> Result<Response, Problem> {
