@@ -57,8 +57,11 @@ fn is_sound(patch: &Patch, file: &[u8]) {
 fn a_diff_gives_what_it_was_made_from(old: &str, new: &str) {
     let mut options = diffy::DiffOptions::new();
     options.set_original_filename("a/notes.txt").set_modified_filename("b/notes.txt");
-    // A script has to parse too.
-    if old != new && !python::is_python("notes.txt", new.as_bytes()) {
+    // A script has to parse too, and a file that stays in a legacy encoding gets its new lines in that.
+    let stays_legacy = [old, new].iter().all(|text| python::encoding_of(text.as_bytes()) != encoding_rs::UTF_8);
+    // Editors change the endings of blank lines, so those alone do not show that the diff's are true.
+    let is_only_blank = !old.is_empty() && old.trim_start_matches('\u{feff}').lines().all(str::is_empty);
+    if old != new && !stays_legacy && !is_only_blank && !python::is_python("notes.txt", new.as_bytes()) {
         assert_gives(old.as_bytes(), options.create_patch(old, new).to_string().as_bytes(), new.as_bytes());
     }
 }

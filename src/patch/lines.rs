@@ -63,6 +63,13 @@ impl Document {
         Self { path: path.to_owned(), has_bom: body.len() < bytes.len(), lines, charset: Charset::of(bytes) }
     }
 
+    /// If the file is in a legacy encoding: a copy that takes each line of a patch byte for byte.
+    pub fn verbatim(&self) -> Option<Self> {
+        let Self { path, has_bom, lines, charset } = self;
+        let copy = || Self { path: path.clone(), has_bom: *has_bom, lines: lines.clone(), charset: Charset::of(b"") };
+        (charset.encoding != UTF_8).then(copy)
+    }
+
     /// A line of a patch, in this file's encoding. What is not UTF-8 is taken to be in that encoding already.
     pub fn encode(&self, text: &[u8]) -> Result<Vec<u8>, Refusal> {
         let Ok(text) = str::from_utf8(text) else {

@@ -230,6 +230,7 @@ impl Run {
             }
             Event::RunEnded(Ending::Failed(_) | Ending::Cancelled(_)) => Ok(()),
             _ if !self.status.is_working() => Err("the repair is over"),
+            Event::PatchProposed(_) | Event::PatchTrimmed { .. } => require(self.red.is_some(), "RED comes first"),
             Event::ReproConfirmed(_) => require(self.oracle.is_some(), "the oracle is not frozen"),
             Event::ModelCallStarted(_) | Event::AttemptStarted { .. } | Event::RunEnded(Ending::Reproduced) => {
                 require(self.red.is_some(), "RED comes first")

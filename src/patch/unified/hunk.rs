@@ -65,7 +65,12 @@ impl DiffHunk {
             };
             match role {
                 Some(role) => self.push(role, line),
-                None => self.rows.last_mut()?.1.ending = Ending::None,
+                None => {
+                    let (_, last) = self.rows.last_mut()?;
+                    // The line feed is the diff's own, so a CR before it is the file's last byte.
+                    last.text.extend((last.ending == Ending::CrLf).then_some(b'\r'));
+                    last.ending = Ending::None;
+                }
             }
             old_left -= usize::from(matches!(role, Some(Role::Kept | Role::Removed)));
             new_left -= usize::from(matches!(role, Some(Role::Kept | Role::Added)));

@@ -8,6 +8,7 @@ mod hunk;
 use super::draft::Draft;
 use super::input::InputLine;
 use super::lines::{Document, Ending, is_blank};
+use crate::python;
 use crate::run::{File, FileMode, Refusal};
 use header::Header;
 use hunk::DiffHunk;
@@ -78,8 +79,7 @@ fn apply_file(header: &Header, hunks: &[DiffHunk], draft: &mut Draft) -> Result<
     if header.source.as_deref() != Some(path) && draft.get(path)?.is_some() {
         return Err(Refusal::new(format!("The diff creates `{path}`, which exists; is it applied already?")));
     }
-    let mut document = Document::new(path, old.as_ref().map_or(&[], |file| &file.bytes));
-    hunk::apply_all(hunks, &mut document)?;
+    let document = edited(Document::new(path, old.as_ref().map_or(&[], |file| &file.bytes)), hunks)?;
     if let Some(source) = header.source.as_deref().filter(|_| header.removes_source) {
         draft.put(source, None)?;
     }
@@ -91,6 +91,17 @@ fn apply_file(header: &Header, hunks: &[DiffHunk], draft: &mut Draft) -> Result<
     } else {
         Err(Refusal::new(format!("The diff deletes `{path}`, which has lines that the diff does not show.")))
     }
+}
+
+/// New lines are put into the file's legacy encoding, unless the diff takes the file out of that.
+fn edited(mut document: Document, hunks: &[DiffHunk]) -> Result<Document, Refusal> {
+    if let Some(mut converted) = document.verbatim()
+        && hunk::apply_all(hunks, &mut converted).is_ok()
+        && python::encoding_of(&converted.to_bytes()) == encoding_rs::UTF_8
+    {
+        return Ok(converted);
+    }
+    hunk::apply_all(hunks, &mut document).map(|()| document)
 }
 
 fn corrupt(line: &InputLine, fault: &str) -> Refusal {
