@@ -67,8 +67,27 @@ pub enum Reply {
 
 impl Reply {
     /// A button leaves no trace in the conversation, so the reply says what it answers.
-    pub fn to_a_button_of(&self, login: &str) -> String {
-        format!("{} pressed a button on a check run. {self}", code(login))
+    pub fn to_a_button_of(&self, login: &str, site: Option<&str>) -> String {
+        format!("{} pressed a button on a check run. {}", code(login), self.leading_to(site))
+    }
+
+    /// With a link to the page of the run that it is about, if the dashboard has an address.
+    pub fn leading_to(&self, site: Option<&str>) -> String {
+        let run = match self {
+            Self::NotAtGate { run, .. }
+            | Self::PublishFailed { run, .. }
+            | Self::PostingFailed { run, .. }
+            | Self::BeforeEvidence(run)
+            | Self::NothingToCancel(run)
+            | Self::TooLateToCancel(run)
+            | Self::StillGoing(run, _)
+            | Self::AlreadyRetried { retry: run, .. } => Some(run),
+            _ => None,
+        };
+        match site.zip(run) {
+            Some((site, run)) => format!("{self}\n\n{}", crate::report::way_to_a_page(site, run)),
+            None => self.to_string(),
+        }
     }
 }
 

@@ -17,16 +17,17 @@ struct Reporter<'a> {
     log: &'a Log,
     run: &'a Run,
     has_buttons: bool,
+    site: Option<&'a str>,
 }
 
 pub async fn report(bot: &Bot, run: &RunId) -> Result<()> {
     let journal = bot.store.journal(run).await?;
     let (log, run) = (journal.log(), journal.run());
     let artifacts = bot.store.artifacts(report::needed(log)).await?;
-    let view =
-        View::new(log, &artifacts).pruned_at(bot.store.pruned_at(&run.id).await?).served_at(bot.public_url.as_deref());
+    let site = bot.public_url.as_deref();
+    let view = View::new(log, &artifacts).pruned_at(bot.store.pruned_at(&run.id).await?).served_at(site);
     let (repo, issue) = (bot.repository_of(run).await?, thread_of(run)?.issue);
-    let reporter = Reporter { store: &bot.store, repo, issue, log, run, has_buttons: bot.has_webhook };
+    let reporter = Reporter { store: &bot.store, repo, issue, log, run, has_buttons: bot.has_webhook, site };
     match reporter.on_the_issue(&view).await {
         Err(error) if !is_refusal(&error) => Err(error),
         // The issue may be locked or deleted. The check run must be closed all the same.
@@ -46,8 +47,8 @@ impl Reporter<'_> {
         if let (Status::Approved, Some(cause)) = (self.run.status, &self.run.publish_failure) {
             let (run, is_further_commit) = (self.run.id.clone(), self.run.request.revision().is_some());
             let text = match self.run.is_triage() {
-                true => Reply::PostingFailed { run, cause: cause.clone() }.to_string(),
-                false => Reply::PublishFailed { run, cause: cause.clone(), is_further_commit }.to_string(),
+                true => Reply::PostingFailed { run, cause: cause.clone() }.leading_to(self.site),
+                false => Reply::PublishFailed { run, cause: cause.clone(), is_further_commit }.leading_to(self.site),
             };
             say_once(&self.repo, self.issue, &format!("{:.12}", head.hash), head.time(), &text).await?;
         }

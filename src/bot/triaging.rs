@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::github::Repository;
 use crate::retrieval::{self, Query};
-use crate::run::{Actor, Aim, ApprovedPosting, Artifact, Base, Caps, Cause, Event, Origin, Request};
+use crate::run::{Actor, Aim, ApprovedPosting, Artifact, Base, Caps, Cause, Event, IssueText, Origin, Request};
 use crate::store::{Journal, Store};
 use crate::triage;
 
@@ -25,13 +25,16 @@ pub async fn triage_request(
     let Some(commit) = repo.branch_head(default_branch).await? else {
         return Ok(Err(Cause::new(format!("The branch `{default_branch}` has no commit."), "Push the project first.")));
     };
-    if triage::route(&dossier).0.is_investigated() {
+    // The words of a security report stay out of lists, which any reader of the repository may see.
+    let is_investigated = triage::route(&dossier).0.is_investigated();
+    if is_investigated {
         let query = Query { title: dossier.title.clone(), body: triage::whole_thread(&dossier), issue: Some(number) };
         retrieval::catch_up(store, repo, Some(&query)).await?;
     }
     let artifact = dossier.to_artifact(store.redactor())?;
     let (aim, branch) = (Aim::Triage { dossier: artifact.digest() }, Some(default_branch.to_owned()));
-    Ok(Ok((Request::new(aim, origin, Base { commit, branch }, Vec::new(), caps), artifact)))
+    let issue = is_investigated.then_some(IssueText { title: dossier.title, body: dossier.body });
+    Ok(Ok((Request { issue, ..Request::new(aim, origin, Base { commit, branch }, Vec::new(), caps) }, artifact)))
 }
 
 /// Goes on from wherever an earlier try stopped. The comment is on record before any label is tried.

@@ -14,6 +14,18 @@ pub fn marker(run: &RunId) -> String {
     format!("<!-- grappy:run:{run} -->")
 }
 
+/// For the end of a reply that is about a run.
+pub fn way_to_a_page(site: &str, run: &RunId) -> String {
+    markdown::render(&[Block::Paragraph(invitation(
+        "Read all of run ",
+        link(run.as_str(), super::page_url(site, run)),
+    ))])
+}
+
+fn invitation(what: &str, link: Line) -> Line {
+    say![what, link, " on the dashboard."]
+}
+
 impl View<'_> {
     pub fn status_comment(&self) -> String {
         if self.run.is_triage() {
@@ -103,7 +115,7 @@ impl View<'_> {
 
     pub(super) fn way_to_the_page(&self) -> Option<Block> {
         let what = if self.run.status.is_working() { "Watch run " } else { "Read all of run " };
-        Some(Block::Paragraph(say![what, self.link_to_the_page()?, " on the dashboard."]))
+        Some(Block::Paragraph(invitation(what, self.link_to_the_page()?)))
     }
 }
 

@@ -36,11 +36,11 @@ mod tests;
 
 use std::borrow::Cow;
 
-use crate::run::{Artifacts, Attempt, Digest, Log, Proposal, Redactor, Run, TestRun};
+use crate::run::{Artifacts, Attempt, Digest, Log, Proposal, Redactor, Run, RunId, TestRun};
 
 pub use checks::{Button, CheckRun};
 pub use dashboard::{EventView, RunPage, attached, on_the_page};
-pub use github::marker;
+pub use github::{marker, way_to_a_page};
 pub use json::event_json;
 pub use pruning::{lasting, pruning_note};
 pub use supply::declined;
@@ -78,7 +78,7 @@ impl<'a> View<'a> {
     }
 
     pub fn page_url(&self) -> Option<String> {
-        self.site.map(|site| format!("{}/runs/{}", site.trim_end_matches('/'), self.run.id))
+        self.site.map(|site| page_url(site, &self.run.id))
     }
 
     /// An artifact as it may be shown. Diffs are stored byte for byte, so they have not been redacted yet.
@@ -97,6 +97,10 @@ impl<'a> View<'a> {
     fn passing_patch(&self) -> Option<&'a Proposal> {
         self.patch().filter(|(attempt, _)| attempt.passed()).map(|(_, proposal)| proposal)
     }
+}
+
+fn page_url(site: &str, run: &RunId) -> String {
+    format!("{}/runs/{run}", site.trim_end_matches('/'))
 }
 
 fn latest_patch(run: &Run) -> Option<(&Attempt, &Proposal)> {

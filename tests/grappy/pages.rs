@@ -1,13 +1,17 @@
 //! What the dashboard shows of real runs, through `grappy serve --local`.
 
+use std::process::Command;
+
 use reqwest::Response;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
+use crate::support::github::MAINTAINER;
 use crate::support::loopback;
 use crate::support::model::{Reply, Role, ScriptedModel};
-use crate::support::project::{Output, Project, SHOP_TARGET};
+use crate::support::project::{Output, Project, SHOP_TARGET, fixture, grappy_command};
 use crate::support::service::{Log, Server};
+use crate::support::world::World;
 
 struct Site {
     server: Server,
@@ -15,8 +19,9 @@ struct Site {
 }
 
 impl Site {
-    fn of(project: &Project) -> Self {
-        let server = Server::announcing(project.command(&["serve", "--local"]), &Log::default(), "?token=");
+    fn start(mut grappy: Command) -> Self {
+        grappy.args(["serve", "--local"]);
+        let server = Server::announcing(grappy, &Log::default(), "?token=");
         Self { server, runtime: Builder::new_current_thread().enable_all().build().unwrap() }
     }
 
@@ -43,7 +48,7 @@ impl Site {
 #[test]
 fn a_run_is_listed_shown_as_text_replayed_downloaded_and_followed_to_its_end() {
     let (shop, model) = (Project::shop(), ScriptedModel::start());
-    let site = Site::of(&shop);
+    let site = Site::start(shop.command(&[]));
     assert!(site.answers(200, "/").contains("No runs yet"));
 
     let assertion = "    assert shipping(5000) == 0";
@@ -111,4 +116,37 @@ fn a_run_is_listed_shown_as_text_replayed_downloaded_and_followed_to_its_end() {
     let statuses: Vec<_> = news.lines().filter_map(|line| line.strip_prefix("data: ")).collect();
     assert!(matches!(statuses[..], [one, two] if one.contains("needs_approval") && two.contains("rejected")), "{news}");
     assert!(site.answers(200, &path).contains("Rejected by maintainer on"));
+}
+
+#[test]
+fn github_leads_to_a_triage_whose_page_has_the_exact_draft_and_its_citations() {
+    let mut world = World::new("acme/shop", &fixture("shop"), grappy_command);
+    world.settings.push(("GRAPPY_PUBLIC_URL", "https://grappy.example".into()));
+    let citation = json!({ "source": "shop/pricing.py:13-17", "quote": "if subtotal > FREE_SHIPPING_FROM:" });
+    let diagnosis =
+        json!({ "cause": "It is <b>strict</b>.", "citations": [citation], "labels": ["bug"], "risk": "none" });
+    world.model.script(Role::Diagnoser, [Reply::text(diagnosis.to_string())]);
+    world.model.script(Role::Critic, [Reply::text("The quote bears it out.")]);
+    let report = "The shop promises free shipping on orders of $50 or more, but an order whose subtotal is exactly $50 \
+                  does not ship free. It is charged for shipping.";
+    let issue = world.open_issue("Free shipping is charged at the threshold", report);
+    for command in ["/grappy triage", "/grappy status", "/grappy reject", "/grappy approve"] {
+        issue.comment(MAINTAINER, command);
+        world.settle();
+    }
+
+    let run = issue.run();
+    let url = format!("https://grappy.example/runs/{}", run.id);
+    let written = [vec![issue.status_comment(), world.checks().remove(0).summary], issue.replies()].concat();
+    assert!(written.len() == 4 && written.iter().all(|text| text.contains(&url)), "{written:#?}");
+    let details = format!(r#""details_url":"{url}""#);
+    assert!(world.github.state().traffic.iter().any(|it| it.request.body.to_string().contains(&details)));
+
+    let page = Site::start(world.grappy(&[])).answers(200, &format!("/runs/{}", run.id));
+    let draft = run.events("posting_proposed")[0].1["comment"].as_str().unwrap().to_owned();
+    let as_text = askama::filters::escape(draft, askama::filters::Html).unwrap();
+    assert!(page.contains(&format!("<pre>\n{as_text}</pre>")) && !page.contains("<b>"), "{page}");
+    assert!(page.contains("<h1>Free shipping is charged at the threshold</h1>"));
+    let citations = page.split_once("id=\"citations\"").unwrap().1.split_once("</section>").unwrap().0;
+    assert!(citations.contains("shop/pricing.py#L13-L17") && citations.contains("subtotal &#62; FREE_SHIPPING_FROM"));
 }

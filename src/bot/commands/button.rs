@@ -26,5 +26,5 @@ pub async fn obey(bot: &Bot, notice: &Notice, delivery_id: &str, received_at: Ti
         Button::Reject => reject::run(&order, run, None).await,
         Button::Retry => retry::run(&order, Some(&bot.engine), run, None).await,
     };
-    respond(&order, reply).await
+    respond(bot, &order, reply).await
 }

@@ -40,7 +40,7 @@ pub async fn give_up(bot: &Bot, delivery_id: &str, why: &str) -> Result<()> {
         && let Some(order) = Order::authorized(bot, Ask::by_comment(&event, delivery.received_at)).await?
     {
         let cause = Cause::new("I could not do that.", "Give the command again once that is mended.");
-        order.answer(&Reply::Declined(cause.with_detail(bot.store.redactor().redact(why).into_owned()))).await?;
+        order.answer(&Reply::Declined(cause.with_detail(bot.store.redactor().redact(why).into_owned())), None).await?;
     }
     Ok(())
 }
@@ -60,13 +60,14 @@ async fn obey_comment(bot: &Bot, event: &CommentEvent, received_at: Timestamp, f
         Ok(Command::Help) => Ok(Some(Reply::Help)),
         Err(mistake) => Ok(Some(Reply::Malformed(mistake))),
     };
-    respond(&order, reply).await
+    respond(bot, &order, reply).await
 }
 
-async fn respond(order: &Order<'_>, reply: Result<Option<Reply>>) -> Result<()> {
+async fn respond(bot: &Bot, order: &Order<'_>, reply: Result<Option<Reply>>) -> Result<()> {
+    let site = bot.public_url.as_deref();
     match reply {
-        Ok(Some(reply)) => order.answer(&reply).await,
-        Err(error) if is_refusal(&error) => order.answer(&Reply::CommandFailed(error.to_string())).await,
+        Ok(Some(reply)) => order.answer(&reply, site).await,
+        Err(error) if is_refusal(&error) => order.answer(&Reply::CommandFailed(error.to_string()), site).await,
         other => other.map(drop),
     }
 }

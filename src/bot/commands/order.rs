@@ -160,10 +160,10 @@ impl<'a> Order<'a> {
         }
     }
 
-    pub async fn answer(&self, reply: &Reply) -> Result<()> {
+    pub async fn answer(&self, reply: &Reply, site: Option<&str>) -> Result<()> {
         let (subject, text) = match &self.ask.means {
-            Means::Comment { id, .. } => (id.to_string(), reply.to_string()),
-            Means::Button { delivery, .. } => (format!("{delivery:.12}"), reply.to_a_button_of(&self.ask.sender)),
+            Means::Comment { id, .. } => (id.to_string(), reply.leading_to(site)),
+            Means::Button { delivery, .. } => (format!("{delivery:.12}"), reply.to_a_button_of(&self.ask.sender, site)),
             Means::Form => return Ok(()),
         };
         say_once(&self.repo, self.ask.issue, &subject, self.ask.received_at, &text).await

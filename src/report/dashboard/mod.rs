@@ -61,10 +61,9 @@ impl<'a> View<'a> {
         let (request, html) = (&self.run.request, self.renderer(None));
         let title = request.issue.as_ref().map(|issue| issue.title.trim()).filter(|title| !title.is_empty());
         let test = request.targets.first().and_then(|target| target.rsplit("::").next());
-        let title = title.or(test).unwrap_or(self.run.id.as_str());
         let sections = self.sections().into_iter().filter(|(.., blocks)| !blocks.is_empty());
         RunPage {
-            title: one_line(title),
+            title: title.or(test).map_or_else(|| format!("Run {}", self.run.id), one_line),
             origin: html.line(&self.origin()),
             headline: html.line(&self.headline()),
             strip: self.strip(),
@@ -106,7 +105,8 @@ impl<'a> View<'a> {
 
     fn first_things(&self) -> Vec<Block> {
         if self.run.is_triage() {
-            return self.triage_outcome();
+            let outcome = Some(self.triage_outcome()).filter(|blocks| !blocks.is_empty());
+            return outcome.unwrap_or_else(|| vec![Block::Paragraph("Nothing is drafted yet.".into())]);
         }
         let outcome: Vec<_> = self.shortfall().iter().flat_map(explained).collect();
         let way_on = self.next_step().filter(|_| self.run.status == Status::Drafted);

@@ -47,7 +47,7 @@ fn warnings_and_coverage_stand_beside_their_lines() {
     let mut sample = eventful(&str::to_owned);
     let diff = sample.run().latest_proposal().unwrap().diff;
     sample.artifacts.insert(diff, DIFF.into());
-    assert_snapshot!(rows(view(&sample).dashboard().attempts[1].body.to_string().split("figure").nth(1).unwrap()), @"");
+    assert_snapshot!(rows(view(&sample).dashboard().attempts[1].body.to_string().split("figure").nth(1).unwrap()));
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn no_line_of_an_awkward_diff_is_left_out() {
                 diff --git a/gone b/gone\ndeleted file mode 100644\n--- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n--- b\n\
                 diff --git a/run.sh b/run.sh\nold mode 100644\nnew mode 100755\n\
                 diff --git a/key b/key\n--- a/key\n+++ b/key\n@@ -0,0 +1,9 @@\n+[redacted]\n+after\n";
-    assert_snapshot!(rows(&Renderer::default().blocks(&[Block::Diff(diff.into())]).to_string()), @"");
+    assert_snapshot!(rows(&Renderer::default().blocks(&[Block::Diff(diff.into())]).to_string()));
 }
 
 #[test]

@@ -1,4 +1,6 @@
 //! A page of runs: the newest of each repository, read from the index that fits the filters, and merged.
+//!
+//! Each database needs words of its own to do so.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -14,8 +16,8 @@ use crate::run::{RunId, Status};
 use crate::store::runs::read_summary;
 use crate::store::{Dialect, RunSummary, Store, StoreError};
 
-/// How far the runs of each word are counted, to find the rarest.
-const COUNTED: u32 = 200;
+/// How far runs are counted, to find which part of a search leaves the fewest to read.
+const COUNTED: i64 = 200;
 const WORDS_COUNTED: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -60,11 +62,28 @@ impl Store {
         if selection.repos.is_empty() || words.is_empty() && !selection.search.is_empty() {
             return Ok(Vec::new());
         }
-        let source = Source::of(selection, &words, self.rarest(&words).await?);
+        let source = match self.narrow_filters(selection).await? {
+            Some(filters) => Source::of(filters, &words, None),
+            None => Source::of(selection, &words, self.rarest(&words).await?),
+        };
         let statement = query(AssertSqlSafe(source.sql(self.dialect, selection)));
         let rows = source.arguments.iter().fold(statement, |it, text| it.bind(text)).fetch_all(&self.pool).await?;
         let read = |row| Ok::<_, BoxDynError>(Listed { run: read_summary(row)?, title: row.try_get("title")? });
         Ok(rows.iter().map(read).collect::<Result<_, _>>().map_err(sqlx::Error::Decode)?)
+    }
+
+    /// The filters of a search, if they leave so few runs that all of those can be checked for its words.
+    async fn narrow_filters<'a>(&self, selection: Selection<'a>) -> sqlx::Result<Option<Selection<'a>>> {
+        let filters = match (selection.search, selection.statuses, selection.command) {
+            ("", ..) | (_, [], None) => return Ok(None),
+            (_, [], Some(_)) => Selection { statuses: &Status::ALL, ..selection },
+            _ => selection,
+        };
+        let source = Source::of(Selection { before: None, ..filters }, &BTreeSet::new(), None);
+        let statement = query_scalar(AssertSqlSafe(source.count_sql(self.dialect)));
+        let count: i64 =
+            source.arguments.iter().fold(statement, |it, text| it.bind(text)).fetch_one(&self.pool).await?;
+        Ok((count < COUNTED).then_some(filters))
     }
 
     /// The word whose runs are read, and checked for the others. Of common words, the longest is the best guess.
@@ -129,7 +148,21 @@ impl Source {
         format!("${}", self.arguments.len())
     }
 
-    /// The one query that each database needs in words of its own.
+    fn count_sql(&self, dialect: Dialect) -> String {
+        let (Self { table, index, .. }, wanted, keys) = (self, self.conditions.join(" AND "), dialect.keys());
+        let rows = match dialect {
+            Dialect::Sqlite => {
+                format!("{table} INDEXED BY {index} WHERE repo_key IN (SELECT value FROM {keys}) AND {wanted}")
+            }
+            // The order holds it to the index, where it might hope to find enough by reading the table.
+            Dialect::Postgres => format!(
+                "{keys}, LATERAL (SELECT 1 FROM {table} WHERE repo_key = keys.value AND {wanted}
+                 ORDER BY status, created_at LIMIT {COUNTED}) AS found"
+            ),
+        };
+        format!("SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {COUNTED}) AS counted")
+    }
+
     fn sql(&self, dialect: Dialect, Selection { repos, limit, .. }: Selection<'_>) -> String {
         const NEWEST: &str = "ORDER BY created_at DESC, id DESC";
         let (Self { table, index, .. }, wanted, keys) = (self, self.conditions.join(" AND "), dialect.keys());
@@ -148,9 +181,12 @@ impl Source {
                     )
                 };
                 let few = of_each("", limit.div_ceil(repos.len()));
-                let oldest = format!("(SELECT created_at FROM {few} OFFSET {limit} - 1 LIMIT 1)");
-                let enough = of_each(&format!("AND created_at >= coalesce({oldest}, 0)"), limit);
-                format!("SELECT id FROM {enough} LIMIT {limit}")
+                let enough = of_each("AND created_at >= coalesce((SELECT created_at FROM oldest), 0)", limit);
+                // Inlined, it would be costed once for each repository, and the query compiled as a heavy one.
+                format!(
+                    "WITH oldest AS MATERIALIZED (SELECT created_at FROM {few} OFFSET {limit} - 1 LIMIT 1)
+                     SELECT id FROM {enough} LIMIT {limit}"
+                )
             }
         };
         format!(

@@ -1,4 +1,4 @@
-//! What the activity page reads. No query here does more work because more runs are stored.
+//! What the activity page reads. Its queries cost by the page and by the repository, not by the run.
 
 mod listing;
 pub(super) mod words;

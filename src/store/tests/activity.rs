@@ -49,7 +49,8 @@ async fn every_selection_pages_through_what_a_plain_filter_finds(db: &TestDataba
         let (repo, command) = ([1, 1, 2, 1, 3, 1, 1][n % 7], ["fix", "repro", "fix"][n % 3]);
         (format!("{n:012x}"), repo, command, statuses[n % 5], [" cart total ", " cart "][n % 2])
     };
-    let runs: Vec<_> = (0..60).map(run).collect();
+    let runs: Vec<_> = (0..420).map(run).collect();
+    let mut tx = store.begin().await.unwrap();
     for (n, (id, repo, command, status, words)) in runs.iter().enumerate() {
         let insert = query(
             "INSERT INTO change_runs
@@ -57,8 +58,9 @@ async fn every_selection_pages_through_what_a_plain_filter_finds(db: &TestDataba
              VALUES ($1, $2, $3, $4, $5, $6, '[]', 'grappy', 0, 1)",
         );
         let insert = insert.bind(id).bind(Origin::github_repo_key(*repo)).bind(*command).bind(status.to_string());
-        insert.bind(*words).bind(n as i64 / 4).execute(&store.pool).await.unwrap();
+        insert.bind(*words).bind(n as i64 / 4).execute(&mut *tx).await.unwrap();
     }
+    tx.commit().await.unwrap();
 
     let selections = [
         everything(),
@@ -66,6 +68,8 @@ async fn every_selection_pages_through_what_a_plain_filter_finds(db: &TestDataba
         Selection { statuses: &statuses[..1], ..everything() },
         Selection { statuses: &statuses[1..3], command: Some("fix"), ..everything() },
         Selection { search: "cart", ..everything() },
+        // Over all repositories this filter is too wide to be read first, and over two it is not.
+        Selection { search: "total", command: Some("fix"), ..everything() },
         Selection { search: "total cart", statuses: &statuses[3..], command: Some("fix"), ..everything() },
     ];
     for (ids, selection) in [&[1, 2, 3][..], &[2, 3], &[9]].into_iter().flat_map(|ids| selections.map(|it| (ids, it))) {
@@ -80,10 +84,10 @@ async fn every_selection_pages_through_what_a_plain_filter_finds(db: &TestDataba
         let (repos, mut found) = (store.readable_repos(&reading(ids)).await.unwrap(), Vec::<Listed>::new());
         loop {
             let before = found.last().map(Listed::cursor);
-            let page = store.listed(Selection { repos: &repos, before: before.as_ref(), limit: 5, ..selection });
+            let page = store.listed(Selection { repos: &repos, before: before.as_ref(), limit: 16, ..selection });
             let page = page.await.unwrap();
             found.extend_from_slice(&page);
-            if page.len() < 5 {
+            if page.len() < 16 {
                 break;
             }
         }
