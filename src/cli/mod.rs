@@ -142,6 +142,6 @@ fn run(printer: &Printer) -> Result<Answer> {
     let context = Context::new(arguments.settings, home, printer.clone());
     context.start_tracing();
     let answer = tokio::runtime::Runtime::new()?.block_on(arguments.command.run(&context));
-    crate::telemetry::traces::finish();
+    context.finish_tracing();
     answer
 }

@@ -79,6 +79,13 @@ impl Context {
         }
     }
 
+    /// A log in JSON has to hold nothing else.
+    pub fn finish_tracing(&self) {
+        if traces::finish().is_err() && matches!(self.settings.monitor.log_format, LogFormat::Text) {
+            self.printer.warning("The collector did not take the last spans. Check OTEL_EXPORTER_OTLP_ENDPOINT.");
+        }
+    }
+
     pub async fn monitor(&self) -> Result<Monitor> {
         let Some(address) = &self.settings.monitor.monitor_listen else { return Ok(Monitor(None)) };
         let listener = TcpListener::bind(address.trim()).await.map_err(|error| {

@@ -61,6 +61,11 @@ pub fn delivery_answered(result: &'static str, after: Duration) {
     METRICS.delivery_seconds.observe(after.as_secs_f64());
 }
 
+/// Prometheus sees no increase in a series that first appears at 1, so one that alerts are set on begins at 0.
+pub fn expect_deliveries(result: &'static str) {
+    METRICS.deliveries.get_or_create(&[("result", result)]).inc_by(0);
+}
+
 pub fn connection_dropped() {
     METRICS.connections_dropped.inc();
 }

@@ -42,10 +42,8 @@ pub fn start(viewer: Option<String>) -> Result<(), ExporterBuildError> {
 }
 
 /// Sends the spans that are still queued.
-pub fn finish() {
-    if let Some(tracer) = TRACER.get() {
-        tracer.processor.shutdown_with_timeout(LAST_EXPORT).ok();
-    }
+pub fn finish() -> OTelSdkResult {
+    TRACER.get().map_or(Ok(()), |tracer| tracer.processor.shutdown_with_timeout(LAST_EXPORT))
 }
 
 /// Where a person can look at the run's trace, if it has one and the operator has named a viewer.

@@ -23,6 +23,8 @@ use crate::telemetry::metrics;
 
 /// GitHub's own ids are 36 characters long, and its events' names shorter.
 const LONGEST_NAME: usize = 200;
+const QUEUE_FULL: &str = "queue_full";
+const NOT_KEPT: &str = "not_kept";
 
 struct Receiver {
     store: Store,
@@ -39,6 +41,7 @@ struct Answer {
 }
 
 pub fn routes(store: Store, owners: Owners, secret: Option<SecretString>) -> Router {
+    [QUEUE_FULL, NOT_KEPT].into_iter().for_each(metrics::expect_deliveries);
     Router::new().route("/webhook", post(receive)).with_state(Arc::new(Receiver { store, owners, secret }))
 }
 
@@ -126,11 +129,11 @@ fn refusal(id: &str, error: &IntakeError) -> Answer {
             let text = format!(
                 "The queue is at its limit of {most} jobs. Add workers or raise GRAPPY_MAX_QUEUE, and redeliver it."
             );
-            answer(StatusCode::SERVICE_UNAVAILABLE, "queue_full", text)
+            answer(StatusCode::SERVICE_UNAVAILABLE, QUEUE_FULL, text)
         }
         IntakeError::Store(error) => {
             tracing::error!(delivery = id, error = error.to_string(), "the delivery could not be kept");
-            answer(StatusCode::SERVICE_UNAVAILABLE, "not_kept", "The database did not keep the delivery. Redeliver it.")
+            answer(StatusCode::SERVICE_UNAVAILABLE, NOT_KEPT, "The database did not keep the delivery. Redeliver it.")
         }
     }
 }

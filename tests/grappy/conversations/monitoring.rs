@@ -13,9 +13,10 @@ use crate::support::model::{Reply, Role};
 use crate::support::project::{Output, SHOP_FIX};
 use crate::support::world::World;
 
-fn get(url: &str, path: &str) -> (u16, String) {
-    let mut stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+pub fn get(url: &str, path: &str) -> (u16, String) {
+    let host = url.trim_start_matches("http://");
+    let mut stream = TcpStream::connect(host).unwrap();
+    write!(stream, "GET {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
@@ -62,6 +63,7 @@ fn a_run_shows_in_the_metrics_and_its_repository_does_not() {
         assert_eq!(value(&metrics, &series), 1.0, "{series}");
     }
     assert_eq!(value(&metrics, r#"deliveries_total{result="queued"}"#), 2.0);
+    assert_eq!(value(&metrics, r#"deliveries_total{result="queue_full"}"#), 0.0);
     assert!(value(&metrics, r#"stage_seconds_sum{stage="reproducing"}"#) > 0.0);
     assert!((1.0..5000.0).contains(&value(&metrics, "github_requests_remaining")));
 

@@ -13,6 +13,7 @@ use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value::Value};
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span};
 use prost::Message as _;
 
+use super::monitoring::get;
 use super::{TITLE, ask_for_a_fix, shop, shop_at_the_gate};
 use crate::support::github::MAINTAINER;
 use crate::support::loopback::Loopback;
@@ -104,6 +105,10 @@ fn a_run_that_passes_through_three_processes_is_one_trace_with_no_text_in_it() {
     assert_eq!(run.parse::<serde_json::Value>().unwrap()["trace_id"], id);
     let mut replay = world.grappy(&["replay", &issue.run().id, "--trace-url", "https://traces.example/%7Btrace_id%7D"]);
     assert!(Output::of(&mut replay).stderr.contains(&format!("https://traces.example/{id}\n")));
+    let dashboard = world.start(&["serve", "--local", "--trace-url=https://traces.example/{trace_id}"], "?token=");
+    let (site, token) = dashboard.url.split_once("/?").unwrap();
+    let (_, page) = get(site, &format!("/runs/{}?{token}", issue.run().id));
+    assert!(page.contains(&format!(r#"href="https://traces.example/{id}""#)), "{page}");
     let priced =
         spans.iter().find(|span| attribute(&span.attributes, "grappy.cost_usd") == Some(Value::DoubleValue(0.02)));
     assert!(priced.is_some_and(|span| span.start_time_unix_nano <= span.end_time_unix_nano));
@@ -143,9 +148,8 @@ fn a_collector_that_never_answers_holds_up_neither_a_run_nor_the_exit() {
     world.settings.push(("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", silent.local_addr().unwrap())));
     let eager = [("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000"), ("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1")];
     world.settings.extend(eager.map(|(name, value)| (name, value.to_owned())));
-    world.go_live();
     world.issue(1).comment(MAINTAINER, "/grappy approve");
-    let _unanswered = silent.accept().unwrap();
-    world.wait_for_log("pull request opened");
-    assert!(world.take_server().terminate().success());
+    world.settle();
+    assert_eq!(world.issue(1).run().status, "pr_opened");
+    assert!(world.log().contains("The collector did not take the last spans."));
 }
