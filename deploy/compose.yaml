@@ -1,4 +1,4 @@
-# PostgreSQL, a server that only receives, and workers. docs/deploy.md has the steps, and what the sandbox trusts.
+# PostgreSQL, a server that only receives, and workers. docs/operations.md has the steps, and what the sandbox trusts.
 
 x-grappy: &grappy
   image: ${GRAPPY_IMAGE:-localhost/grappy}

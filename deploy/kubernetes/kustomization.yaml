@@ -1,4 +1,4 @@
-# docs/deploy.md has the steps, and what the sandbox trusts. PostgreSQL is yours to bring.
+# docs/operations.md has the steps, and what the sandbox trusts. PostgreSQL is yours to bring.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: grappy

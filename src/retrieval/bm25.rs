@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::terms::{self, Terms, shown, terms};
 use super::{Query, rarity};
 
-/// `docs/retrieval.md` says how it was measured. Measure it again after any change to this file or to the terms.
+/// `docs/figures.md` says how it was measured. Measure it again after any change to this file or to the terms.
 pub const FLOOR: f64 = 0.15;
 
 const SATURATION: f64 = 1.2;

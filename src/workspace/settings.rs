@@ -138,7 +138,7 @@ fn parse<'t, T: Deserialize<'t>>(path: &str, text: &'t str) -> Result<T, Cause> 
             Some((key, hint)) => Cause::new(format!("{path}, line {line}: `{key}` is not a setting."), hint),
             None => Cause::new(
                 format!("{path}, line {line}: {}.", error.message().trim_end_matches(['.', '\n'])),
-                "Correct that line. docs/environments.md in Grappy's manual describes each setting.",
+                "Correct that line. docs/configuration.md in Grappy's manual describes each setting.",
             ),
         };
         cause.with_detail(error.to_string())

@@ -8,7 +8,8 @@ use crate::support::project::Project;
 
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let docs = std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let files = walkdir::WalkDir::new(root.join("docs")).into_iter().map(|entry| entry.unwrap().into_path());
+    let docs = files.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     let pages = docs.chain([root.join("README.md"), root.join("CONTRIBUTING.md")]);
     pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }

@@ -12,7 +12,7 @@ const REPLY_TOKENS: u32 = 64;
 impl Round<'_> {
     pub(super) async fn check_models(&mut self) {
         let none = Finding::new(Status::Skipped, "None is set, so the built-in search proposes patches.")
-            .next_step("To use a model, set GRAPPY_MODEL=PROVIDER:NAME and its key, as docs/models.md describes.");
+            .next_step("To use a model, set GRAPPY_MODEL=PROVIDER:NAME and its key, as docs/setup.md describes.");
         match self.context.models() {
             Ok(Some(models)) => {
                 for model in models.all() {

@@ -110,7 +110,7 @@ impl Program {
             let cause = format!("{provider} starts a program that can read files, which has not been allowed.");
             return Err(Cause::new(
                 cause,
-                "Read how it is confined in docs/models.md, and set GRAPPY_ALLOW_MODEL_CLI=true.",
+                "Read how it is confined in docs/reference/models.md, and set GRAPPY_ALLOW_MODEL_CLI=true.",
             ));
         };
         let Some(key) = endpoint.key.clone() else {

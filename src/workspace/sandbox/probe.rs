@@ -177,7 +177,7 @@ fn read_sysctl(name: &str) -> Option<u64> {
 
 fn namespaces_remedy(sysctl: impl Fn(&str) -> Option<u64>) -> &'static str {
     if sysctl("kernel.apparmor_restrict_unprivileged_userns") == Some(1) {
-        "AppArmor restricts user namespaces here: give Grappy a profile with `userns,` (docs/sandbox.md has one), \
+        "AppArmor restricts user namespaces here: give Grappy a profile with `userns,` (docs/setup.md has one), \
          or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
     } else if sysctl("kernel.unprivileged_userns_clone") == Some(0) {
         "Allow user namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`."

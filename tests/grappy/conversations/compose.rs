@@ -1,4 +1,4 @@
-//! `deploy/Containerfile` and `deploy/compose.yaml` under Podman, set up as `docs/deploy.md` says.
+//! `deploy/Containerfile` and `deploy/compose.yaml` under Podman, set up as `docs/operations.md` says.
 //!
 //! The image's build stage is replaced by the binary under test, unless `GRAPPY_TEST_APP_IMAGE` names a whole image.
 //! `GRAPPY_TEST_COMPOSE` names another program than `podman-compose`.

@@ -1,4 +1,4 @@
-//! The providers' command-line programs. The real ones have to be on the `PATH`; docs/models.md says how.
+//! The providers' command-line programs. The real ones have to be on the `PATH`; docs/reference/models.md says how.
 
 use std::os::unix::fs::PermissionsExt as _;
 
