@@ -106,10 +106,10 @@ impl Repository<'_> {
         Ok(self.send::<Created>(&Call::post(self.url(["check-runs"]), body)).await?.id)
     }
 
-    /// `None` until other apps have check runs on the commit, and all of them have ended.
+    /// `None` until other apps have check runs or statuses on the commit, and all of them have ended.
     pub async fn ci_of(&self, commit: &ObjectId) -> Result<Option<Ci>, Error> {
-        let checks = self.checks_by_others(commit).await?;
-        let has_any = !checks.is_empty();
+        let (checks, statuses) = (self.checks_by_others(commit).await?, self.statuses_of(commit).await?);
+        let has_any = !checks.is_empty() || !statuses.is_empty();
         let mut ci = Ci { commit: commit.clone(), passed: Vec::new(), failed: Vec::new(), inconclusive: Vec::new() };
         for check in checks {
             match check.conclusion.as_deref() {
@@ -117,6 +117,13 @@ impl Repository<'_> {
                 Some("success") => ci.passed.push(check.name),
                 Some(_) if check.has_failed() => ci.failed.push(check.name),
                 Some(_) => ci.inconclusive.push(check.name),
+            }
+        }
+        for status in statuses {
+            match status.state.as_str() {
+                "pending" => return Ok(None),
+                "success" => ci.passed.push(status.context),
+                _ => ci.failed.push(status.context),
             }
         }
         Ok((has_any && !self.has_suite_at_work(commit).await?).then_some(ci))

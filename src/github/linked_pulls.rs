@@ -11,10 +11,11 @@ use serde::Deserialize;
 use super::checks::Listed;
 use super::error::found;
 use super::repository::Object;
+use super::statuses::Status;
 use super::tokens::Need;
 use super::transport::Call;
 use super::{Error, Repository};
-use crate::run::{Dossier, FailedCheck, LinkedPull, ObjectId, PullStage};
+use crate::run::{Dossier, FailedCheck, LinkedPull, PullStage};
 
 const MOST_PULLS: usize = 5;
 /// Each number that the thread names, and that is in no list, takes a request.
@@ -40,18 +41,6 @@ struct Annotation {
     annotation_level: Option<String>,
     title: Option<String>,
     message: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Statuses {
-    statuses: Vec<Status>,
-}
-
-#[derive(Deserialize)]
-struct Status {
-    context: String,
-    state: String,
-    description: Option<String>,
 }
 
 impl Repository<'_> {
@@ -131,16 +120,6 @@ impl Repository<'_> {
             let failures = failures.map(|line| &line[..line.floor_char_boundary(LONGEST_LOG_LINE)]);
             failures.take(MOST_LOG_LINES).collect::<Vec<_>>().join("\n")
         }))
-    }
-
-    /// There are none without the permission to read them.
-    async fn statuses_of(&self, commit: &ObjectId) -> Result<Vec<Status>, Error> {
-        let call = Call::get(self.url(["commits", commit.as_str(), "status"])).first_page();
-        let need = Need::Optional { repo_id: self.address.repo_id, permission: "statuses" };
-        match self.github.send_for::<Statuses>(self.address.installation_id, need, &call).await {
-            Err(error) if error.is_permanent() => Ok(Vec::new()),
-            answer => Ok(answer?.value.statuses),
-        }
     }
 }
 

@@ -26,6 +26,7 @@ mod repository;
 mod seal;
 mod sign_in;
 mod sources;
+mod statuses;
 mod tokens;
 mod transport;
 mod visitor;

@@ -14,6 +14,8 @@ use super::transport::{Answer, Cache, Call, Caller};
 use super::{Address, Error, GitHub, locked};
 
 const RENEW_BEFORE_EXPIRY: SignedDuration = SignedDuration::from_mins(5);
+/// Or else each round of polling would ask, for each run, for a permission that most Apps never get.
+const ASK_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Deserialize)]
 pub struct Token {
@@ -49,7 +51,10 @@ pub enum Need {
 
 /// By installation and need.
 #[derive(Default)]
-pub struct Tokens(Mutex<HashMap<(u64, Need), Arc<Token>>>);
+pub struct Tokens {
+    kept: Mutex<HashMap<(u64, Need), Arc<Token>>>,
+    refused_until: Mutex<HashMap<(u64, Need), Timestamp>>,
+}
 
 impl Need {
     fn request(self) -> Value {
@@ -107,9 +112,29 @@ impl GitHub {
             Err(error) if error.has_status(StatusCode::UNAUTHORIZED) => {}
             answer => return answer,
         }
-        locked(&self.tokens.0).remove(&(installation_id, need));
+        locked(&self.tokens.kept).remove(&(installation_id, need));
         let token = self.kept_token(installation_id, need).await?;
         self.transport.send(Caller::Installation(&token), call).await
+    }
+
+    /// `None` if GitHub refuses the token or the call.
+    pub(super) async fn send_if_granted<T: DeserializeOwned>(
+        &self,
+        installation_id: u64,
+        need: Need,
+        call: &Call,
+    ) -> Result<Option<T>, Error> {
+        let (key, now) = ((installation_id, need), Timestamp::now());
+        if locked(&self.tokens.refused_until).get(&key).is_some_and(|until| now < *until) {
+            return Ok(None);
+        }
+        match self.send_for(installation_id, need, call).await {
+            Err(error) if error.is_permanent() => {
+                locked(&self.tokens.refused_until).insert(key, now + ASK_AGAIN_AFTER);
+                Ok(None)
+            }
+            answer => Ok(Some(answer?.value)),
+        }
     }
 
     /// For an answer that is not JSON.
@@ -122,12 +147,12 @@ impl GitHub {
 
     pub(super) async fn kept_token(&self, installation_id: u64, need: Need) -> Result<Arc<Token>, Error> {
         let is_fresh = |token: &Token| Timestamp::now() + RENEW_BEFORE_EXPIRY < token.expires_at;
-        let kept = locked(&self.tokens.0).get(&(installation_id, need)).cloned();
+        let kept = locked(&self.tokens.kept).get(&(installation_id, need)).cloned();
         if let Some(token) = kept.filter(|token| is_fresh(token)) {
             return Ok(token);
         }
         let token = Arc::new(Token { need: Some(need), ..self.new_token(installation_id, need.request()).await? });
-        let mut kept = locked(&self.tokens.0);
+        let mut kept = locked(&self.tokens.kept);
         kept.retain(|_, token| is_fresh(token));
         kept.insert((installation_id, need), Arc::clone(&token));
         Ok(token)

@@ -17,7 +17,7 @@ impl PullSettings {
     }
 }
 
-/// The names of other apps' check runs on the published commit, once all of them had ended.
+/// The names of other apps' check runs and statuses on the published commit, once all of them had ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ci {
     pub commit: ObjectId,

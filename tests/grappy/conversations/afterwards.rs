@@ -39,6 +39,19 @@ fn the_result_of_ci_is_recorded_once_all_of_it_has_ended_and_so_is_the_merge() {
 }
 
 #[test]
+fn a_commit_status_counts_as_ci_once_the_app_may_read_it() {
+    let world = shop_with_a_pull_request();
+    let (issue, head) = (world.issue(1), world.git(&["rev-parse", &world.only_pull().head]));
+    world.github.state().more_ci.failed_status = Some("ci/jenkins");
+    world.happen(|github| github.finish_ci(&head, &[("lint", "success")]));
+    world.github.state().more_ci.is_granted = true;
+    world.catch_up();
+    let failed: Vec<_> = issue.run().events("ci_finished").iter().map(|(_, ci)| ci["failed"].clone()).collect();
+    assert_eq!(failed, [json!([]), json!(["ci/jenkins"])]);
+    assert_eq!(heading(&issue.status_comment()), "Approved, and opened as #2, where CI failed");
+}
+
+#[test]
 fn a_pull_request_is_recorded_as_github_shows_it_in_whatever_order_the_news_comes() {
     let world = shop_with_a_pull_request();
     let issue = world.issue(1);
