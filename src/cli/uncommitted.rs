@@ -9,7 +9,7 @@ use crate::judge::{Boundary, Side, is_code, is_named_as_a_test, listed};
 use crate::patch::FileChange;
 use crate::python::{self, is_named, path_of};
 use crate::repair::Base;
-use crate::run::{Artifact, File, FileMode, Request, StoredFile, SuppliedTest};
+use crate::run::{Artifact, File, FileMode, Request, StoredFile, SuppliedTest, file_name};
 use crate::workspace::WorkTree;
 
 /// More than this under a target's folder is build output, not tests.
@@ -87,10 +87,6 @@ fn has_its_like(base: &Base, path: &str) -> bool {
     let (path, boundary) = (Path::new(path), base.boundary(&[]));
     let is_like = |other: &Path| other.parent() == path.parent() && other.extension() == path.extension();
     path.extension().is_some() && base.listing.keys().any(|it| is_like(Path::new(it)) && boundary.is_oracle(it))
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Of the files `in_part`, the work tree holds more than is taken.

@@ -9,7 +9,7 @@ use regex::Regex;
 use super::text::{Bm25, Document, Query};
 use crate::patch::ReadFile;
 use crate::python::{Symbol, decode};
-use crate::run::{Listing, Suspect};
+use crate::run::{Listing, Suspect, file_name};
 
 const MOST_SUSPECTS: usize = 20;
 const MOST_TESTS: usize = 3;
@@ -164,10 +164,6 @@ fn places_in(texts: [&str; 2]) -> HashMap<&str, Vec<(&str, Option<u32>)>> {
 fn is_same_file(printed: &str, path: &str) -> bool {
     let ends_with = |long: &str, short: &str| std::path::Path::new(long).ends_with(short);
     ends_with(printed, path) || ends_with(path, printed)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 #[cfg(test)]

@@ -64,5 +64,5 @@ pub use status::{Attainment, Status};
 pub use step::Step;
 pub use supply::{Source, Supply};
 pub use tools::{ToolRun, Tooling};
-pub use tree::{File, FileMode, Listing, ObjectId, TreeEntry};
+pub use tree::{File, FileMode, Listing, ObjectId, TreeEntry, file_name};
 pub use triage::*;

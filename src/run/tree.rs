@@ -91,3 +91,8 @@ pub struct File {
     pub mode: FileMode,
     pub bytes: Vec<u8>,
 }
+
+/// Of a path in a tree.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}

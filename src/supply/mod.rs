@@ -19,7 +19,7 @@ pub use warnings::too_long_to_show;
 use crate::judge::{Boundary, Side};
 use crate::patch::{self, FileChange, ReadFile};
 use crate::python::{self, Difference, Fate, Pieces};
-use crate::run::{Cause, File, FileMode, Listing, Warning};
+use crate::run::{Cause, File, FileMode, Listing, Warning, file_name};
 
 /// A base tree, and the files that have been put into it so far.
 pub struct Overlay<'a> {
@@ -158,8 +158,4 @@ fn without_parameters(id: &str) -> &str {
 
 fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or(".", |(folder, _)| folder)
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::{Boundary, module_name};
 use crate::python::Report;
+pub use crate::run::file_name;
 
 static TEST_DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m)^[ \t]*(?:(?:async +)?def +test(?:[^a-z]|\w*\(self\))|class +\w+\(.*Test)")
@@ -107,10 +108,6 @@ pub fn folders_of(path: &str) -> impl Iterator<Item = &str> {
 
 pub fn parent_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
 pub fn join(folder: &str, name: &str) -> String {
