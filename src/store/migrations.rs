@@ -87,9 +87,9 @@ const SCRIPTS: &[Script] = &[
         postgres: "",
     },
     Script {
-        version: 12,
+        version: 11,
         name: "pruning",
-        both: include_str!("../../migrations/0012_pruning.sql"),
+        both: include_str!("../../migrations/0011_pruning.sql"),
         sqlite: "",
         postgres: "",
     },
