@@ -11,6 +11,7 @@ mod endings;
 mod error;
 mod installations;
 mod issues;
+mod jwt;
 mod linked_pulls;
 mod links;
 mod manifest;
@@ -88,7 +89,7 @@ impl GitHub {
         let AppSettings { app_id, private_key, api_url, web_url, owners } = settings;
         let key = jsonwebtoken::EncodingKey::from_rsa_pem(private_key.expose_secret().as_bytes())
             // A public key parses too, and would fail only at the first call.
-            .and_then(|key| octocrab::auth::create_jwt(app_id.into(), &key).map(|_| key))
+            .and_then(|key| jwt::signed(app_id, &key).map(|_| key))
             .map_err(|_| {
                 Cause::new(
                     "The App's key is not an RSA private key in PEM form.",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use axum::http::Response;
 use jsonwebtoken::EncodingKey;
 use reqwest::header::{self, HeaderMap, HeaderValue};
@@ -10,10 +10,13 @@ use reqwest::{Method, StatusCode, Url, redirect};
 use secrecy::{ExposeSecret as _, SecretString};
 
 use super::Call;
+use crate::github::jwt;
 use crate::run::Cause;
 
 const API_VERSION: &str = "2022-11-28";
 const MOST_REDIRECTS: usize = 5;
+/// The largest answers are the logs of CI jobs, which the author of any pull request can fill.
+const LARGEST_ANSWER: usize = 64 << 20;
 
 #[derive(Clone)]
 pub struct Client {
@@ -39,7 +42,7 @@ impl Client {
         tag: Option<HeaderValue>,
     ) -> Result<Response<String>> {
         let bearer = match (token, &self.app) {
-            (None, Some((id, key))) => Some(octocrab::auth::create_jwt((*id).into(), key)?.into()),
+            (None, Some((id, key))) => Some(jwt::signed(*id, key)?.into()),
             _ => token.cloned(),
         };
         let mut url = call.url.clone();
@@ -77,10 +80,14 @@ fn moved(method: &Method, from: &Url, status: StatusCode, headers: &HeaderMap) -
     is_followed.then_some(to)
 }
 
-async fn whole(answer: reqwest::Response) -> Result<Response<String>> {
-    let mut response = Response::new(String::new());
+async fn whole(mut answer: reqwest::Response) -> Result<Response<String>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = answer.chunk().await.map_err(reqwest::Error::without_url)? {
+        body.extend_from_slice(&chunk);
+        ensure!(body.len() <= LARGEST_ANSWER, "its answer is over {} MiB", LARGEST_ANSWER >> 20);
+    }
+    let mut response = Response::new(String::from_utf8_lossy(&body).into_owned());
     (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
-    *response.body_mut() = answer.text().await.map_err(reqwest::Error::without_url)?;
     Ok(response)
 }
 
@@ -102,6 +109,13 @@ mod tests {
         let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
         tokio::spawn(axum::serve(listener, routes.route("/seen", any(seen))).into_future());
         url
+    }
+
+    #[tokio::test]
+    async fn an_answer_past_the_limit_is_refused() {
+        let github = serve(Router::new().route("/log", any(async || vec![b'.'; LARGEST_ANSWER + 1]))).await;
+        let answer = Client::new(None).unwrap().exchange(None, &Call::get(github.join("log").unwrap()), None).await;
+        assert_eq!(answer.unwrap_err().to_string(), "its answer is over 64 MiB");
     }
 
     #[tokio::test]
