@@ -1,6 +1,6 @@
 //! Restarts are no failures, but a job that the process never survives has to end.
 
-use super::{FIX, Site, a_plan};
+use super::{FIX, MISTYPED, Site, a_plan};
 use crate::support::github::MAINTAINER;
 use crate::support::model::{Reply, Role};
 
@@ -37,7 +37,7 @@ fn a_run_that_keeps_dying_takes_no_other_with_it_and_ends_as_failed() {
     kill_so_often(&site, 4);
     let (worker, innocent) = (site.worker(), site.open_issue("Another", ""));
     site.model.wait_for_calls(5);
-    innocent.comment(MAINTAINER, "/grappy repro tests/test_missing.py");
+    innocent.comment(MAINTAINER, MISTYPED);
     site.until("it has been reported", || site.count("status_comments") == 2);
     drop(worker);
     assert_eq!(site.count("jobs WHERE kind = 'repair' AND claims = 0"), 1);

@@ -6,7 +6,7 @@ use std::time::Instant;
 use nix::sys::signal::Signal;
 use tokio::sync::Notify;
 
-use super::{FIX, REPRO, Site, a_plan, signal};
+use super::{FIX, MISTYPED, REPRO, Site, a_plan, signal};
 use crate::support::github::Fault;
 use crate::support::model::{Reply, Role};
 use crate::support::service::Server;
@@ -21,12 +21,17 @@ fn a_worker_that_was_paused_past_its_leases_appends_nothing_and_writes_nothing()
     // It is about to open a pull request, to write a status comment and to append a reply.
     site.model.script(Role::Planner, [Reply::Held(Arc::clone(&answer), a_plan().into()), a_plan()]);
     let paused = site.worker();
-    site.github.state().inject("issues/list-comments", Fault::HeldAnswer, 1);
     site.ask(FIX);
     site.model.wait_for_calls(4);
+    site.until("both runs have their comments", || site.count("status_comments") == 2);
+    let looks = site.github.state().calls_of("issues/list-comments").len();
     site.github.state().inject("git/create-ref", Fault::HeldAnswer, 1);
+    site.github.state().inject("issues/list-comments", Fault::HeldAnswer, 1);
     site.approve_what_waits();
-    site.github.wait_until("the branch is made", |state| !state.calls_of("git/create-ref").is_empty());
+    site.ask(MISTYPED);
+    site.github.wait_until("both answers are held", |state| {
+        !state.calls_of("git/create-ref").is_empty() && state.calls_of("issues/list-comments").len() > looks
+    });
     signal(&paused, Signal::SIGSTOP);
     answer.notify_one();
     site.github.state().held_answers.add_permits(2);
@@ -41,7 +46,7 @@ fn a_worker_that_was_paused_past_its_leases_appends_nothing_and_writes_nothing()
     assert!(paused.terminate().success());
 
     assert_eq!(traces(), before);
-    site.assert_nothing_lost(&["pr_opened"; 2]);
+    site.assert_nothing_lost(&["pr_opened", "pr_opened", "unreproducible"]);
 }
 
 /// With a home of its own, which starts empty.
@@ -76,7 +81,7 @@ fn opt_in_three_workers_finish_200_runs_while_one_is_killed_and_one_is_paused() 
     let kinds = (0..200).map(|number| match number % 20 {
         0 => (FIX, "pr_opened"),
         4 | 8 | 12 | 16 => (REPRO, "reproduced"),
-        _ => ("/grappy repro tests/test_missing.py", "unreproducible"),
+        _ => (MISTYPED, "unreproducible"),
     });
     let endings: Vec<_> = kinds.map(|(command, ending)| (site.ask(command), ending).1).collect();
     let until_ended = |runs| {

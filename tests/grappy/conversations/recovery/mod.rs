@@ -29,6 +29,8 @@ use crate::support::world::{Issue, World};
 
 const FIX: &str = "/grappy fix tests/test_lamp.py";
 const REPRO: &str = "/grappy repro tests/test_lamp.py";
+/// Its run ends before any test is started.
+const MISTYPED: &str = "/grappy repro tests/test_missing.py";
 
 /// A world, and what has to be known of it to check it afterwards.
 struct Site {
