@@ -184,7 +184,8 @@ fn namespaces_remedy(sysctl: impl Fn(&str) -> Option<u64>) -> &'static str {
     } else if sysctl("user.max_user_namespaces") == Some(0) {
         "Allow user namespaces with `sudo sysctl user.max_user_namespaces=10000`."
     } else {
-        "Run Grappy on Linux 5.14 or later, outside any container or service that forbids user namespaces."
+        "Run Grappy on Linux 5.14 or later. A container or a service has to allow user namespaces, as those in \
+         docs/operations.md do."
     }
 }
 
