@@ -1,4 +1,4 @@
-//! What must hold of Grappy's own parsers for any input. The targets in `fuzz/` call these, and so do the tests.
+//! What must hold of Grappy's own parsers for any input. The targets in `.fuzz/` call these, and so do the tests.
 //!
 //! Each panics when a property fails, and otherwise says whether the parser accepted the input.
 
@@ -25,7 +25,7 @@ mod tests {
     /// A seed that a change of format has made unreadable would leave the fuzzer at the parser's door.
     #[test]
     fn every_target_holds_on_its_seeds_and_accepts_all_but_those_named_refused() {
-        let fuzz = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz");
+        let fuzz = Path::new(env!("CARGO_MANIFEST_DIR")).join(".fuzz");
         assert_eq!(fuzz.join("fuzz_targets").read_dir().unwrap().count(), TARGETS.len());
         for (name, target) in TARGETS {
             let harness = fs::read_to_string(fuzz.join(format!("fuzz_targets/{name}.rs"))).unwrap();
