@@ -43,11 +43,19 @@ impl Store {
         let dates = last.saturating_sub(Span::new().days(count - 1)).series(1.day()).take(count.into());
         let mut days: Vec<_> = dates.map(|day| Day { day, ..Day::default() }).collect();
         let first = i64::from((days[0].day - EPOCH).get_days());
+        let keys = self.dialect.keys();
+        let plotted = match self.dialect {
+            Dialect::Sqlite => format!("activity_days WHERE repo_key IN (SELECT value FROM {keys}) AND day >= $2"),
+            // The order holds it to the index, where it would read every day of every repository.
+            Dialect::Postgres => format!(
+                "{keys}, LATERAL (SELECT * FROM activity_days WHERE repo_key = keys.value AND day >= $2 ORDER BY day)
+                 AS plotted"
+            ),
+        };
         let sql = format!(
             "SELECT day - $2, CAST(sum(runs) AS BIGINT), CAST(sum(reached) AS BIGINT), CAST(sum(missed) AS BIGINT),
                  CAST(sum(cost_micros) AS BIGINT)
-             FROM activity_days WHERE repo_key IN (SELECT value FROM {}) AND day >= $2 GROUP BY day",
-            self.dialect.keys()
+             FROM {plotted} GROUP BY day"
         );
         let rows: Vec<(i64, i64, i64, i64, i64)> =
             query_as(AssertSqlSafe(sql)).bind(keys_of(repos)).bind(first).fetch_all(&self.pool).await?;
