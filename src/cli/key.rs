@@ -14,6 +14,7 @@ use super::context::Context;
 use super::local::read_input;
 use super::outcome::{Answer, hinted};
 use super::show::Format;
+use crate::random;
 use crate::report::proof::{Pin, PublicKey};
 
 const LARGEST_KEY_FILE: u64 = 1 << 20;
@@ -72,8 +73,7 @@ fn key_text(path: &Path) -> Result<String> {
 /// The file appears whole, for its owner alone, and never over a key that another process has just made.
 fn create(folder: &Path, path: &Path) -> Result<()> {
     // With the public key in it, the file would be of a version that OpenSSL cannot read.
-    let mut key = KeypairBytes { secret_key: [0; 32], public_key: None };
-    getrandom::fill(&mut key.secret_key)?;
+    let key = KeypairBytes { secret_key: random::bytes()?, public_key: None };
     let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(key.to_pkcs8_pem(LineEnding::LF)?.as_bytes())?;
     file.as_file().sync_all()?;

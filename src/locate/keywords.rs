@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::text::{Bm25, Document, Query};
 use crate::patch::ReadFile;
+use crate::pattern::pattern;
 use crate::python::{Symbol, decode};
 use crate::run::{Listing, Suspect, file_name};
 
@@ -25,10 +26,6 @@ const PINNED: f64 = 10.0;
 
 /// Prose repeats an issue's words without being at fault.
 const WEIGHT_OF_PROSE: f64 = 0.3;
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// A line that starts a definition, by a keyword or in the manner of C and the shell. The group is its name.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::document::{self, Block, Fact, Kind, Line, first_lines};
-use super::text::{BREAK, clipped, defused, pattern, tail, visible};
+use super::text::{BREAK, clipped, defused, tail, visible};
 use super::words::count;
+use crate::pattern::pattern;
 
 /// GitHub's limits are a little higher, and are said to count characters in some places and bytes in others.
 pub(super) const BODY_BYTES: usize = 65_000;

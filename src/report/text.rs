@@ -5,12 +5,10 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::pattern::pattern;
+
 /// Splits what GitHub would act on, without changing how it reads.
 pub(super) const BREAK: char = '\u{200b}';
-
-pub(super) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 /// Spells out whatever could steer a terminal, reorder a line or hide in one, but for newlines and tabs.
 pub fn visible(text: &str) -> String {

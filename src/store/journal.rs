@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row, query};
 
-use super::{Job, Lease, Store, StoreError, analyses, artifacts, decode, jobs, leases, random, runs, spending};
+use super::{Job, Lease, Store, StoreError, analyses, artifacts, decode, jobs, leases, runs, spending};
+use crate::random;
 use crate::run::{Actor, Artifact, DailyCaps, Entry, Event, Log, LogError, Request, Run, RunId, Stamp, Status};
 
 /// A worker's append waits this long for the database, since it may hold a reply that was paid for.
@@ -32,7 +33,7 @@ impl Store {
         request: Request,
         artifacts: Vec<Artifact>,
     ) -> Result<Journal, StoreError> {
-        let log = Log::start(RunId::from_random(random()?), self.stamp(actor), request)?;
+        let log = Log::start(RunId::from_random(random::bytes()?), self.stamp(actor), request)?;
         let run = log.run();
         let mut tx = self.begin().await?;
         if !runs::insert(&mut tx, run).await? {

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use sqlx::{AnyConnection, AssertSqlSafe, query, query_as, query_scalar};
 
 use super::jobs::IN_TURN;
-use super::{Dialect, Job, Lane, Store, StoreError, decode, random};
+use super::{Dialect, Job, Lane, Store, StoreError, decode};
+use crate::random;
 
 /// Those with a job that is due: first the ones with the fewest jobs running, and of these the least recently served.
 const WAITING_REPOS: &str = "
@@ -51,7 +52,7 @@ impl Store {
     }
 
     fn new_token(&self) -> Result<String, StoreError> {
-        Ok(format!("{}.{}", self.holder, hex::encode(random::<16>()?)))
+        Ok(format!("{}.{}", self.holder, random::hex::<16>()?))
     }
 
     /// Leases the oldest due job of the repository whose turn it is. So one that was interrupted keeps its place.

@@ -40,6 +40,7 @@ use std::sync::Arc;
 use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::watch;
 
+use crate::random;
 use crate::run::{Cause, Digest, LogError, Redactor, RunId};
 
 pub use activity::{Cursor, Day, KnownRepo, Listed, Selection};
@@ -88,7 +89,7 @@ pub enum StoreError {
     #[error("cannot open the database at {place}: {why}")]
     Unopened { place: String, why: String },
     #[error("the system gave no random bytes: {0}")]
-    NoRandomness(getrandom::Error),
+    NoRandomness(#[from] getrandom::Error),
     #[error("the database failed: {0}")]
     Database(sqlx::Error),
     /// Of a transaction that several callers shared.
@@ -125,7 +126,7 @@ impl Store {
             dialect: database.dialect(),
             redactor,
             database: Arc::new(database.clone()),
-            holder: hex::encode(random::<8>()?).into(),
+            holder: random::hex::<8>()?.into(),
             inbox: Arc::default(),
             max_queue: u64::MAX,
             jobs_changed: watch::Sender::new(()),
@@ -150,12 +151,6 @@ impl Store {
             }
         }
     }
-}
-
-fn random<const N: usize>() -> Result<[u8; N], StoreError> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(StoreError::NoRandomness)?;
-    Ok(bytes)
 }
 
 fn decode_time(millis: i64) -> sqlx::Result<jiff::Timestamp> {

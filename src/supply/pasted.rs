@@ -9,6 +9,7 @@ use super::place::Claim;
 use super::{Overlay, Taken, grafted, last_name, warnings, without_parameters};
 use crate::judge::{Side, listed};
 use crate::patch::FileChange;
+use crate::pattern::pattern;
 use crate::python::{self, Fate, Pieces};
 use crate::run::{Cause, File, FileMode};
 
@@ -16,10 +17,6 @@ static TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[\s\u{feff}]*(?:a
 static ADDED_TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\+\s*(?:async +)?def +test\w*\s*\("));
 /// pytest prints a failing test's source, with these marks beside it.
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^(?:E|>)(?: {3}|\t)"));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CodeBlock {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::pattern;
+use crate::pattern::pattern;
 use crate::run::{Dossier, FailedCheck, FailingCi};
 
 /// Anything longer is not a test's id.

@@ -19,11 +19,8 @@ pub use ci::failing_ci;
 pub use labels::{labels_for_ci, labels_on_offer, labels_to_add};
 pub use routing::route;
 
+use crate::pattern::pattern;
 use crate::run::Dossier;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 /// Without HTML comments, which hold a template's advice, or words that no maintainer has seen.
 pub fn as_shown(text: &str) -> Cow<'_, str> {

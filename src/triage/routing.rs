@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::labels::plain;
-use super::{as_shown, pattern, risk, texts};
+use super::{as_shown, risk, texts};
+use crate::pattern::pattern;
 use crate::run::{Dossier, Route};
 
 /// With fewer, and no code or traceback, there is little to go on.

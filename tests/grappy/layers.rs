@@ -5,7 +5,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// A module may import those in later rows only.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["cli", "fuzzing"],
     &["web"],
     &["bot"],
@@ -19,6 +19,7 @@ const LAYERS: [&[&str]; 13] = [
     &["patch", "report"],
     &["python"],
     &["run"],
+    &["pattern", "random"],
 ];
 
 const PURE: [&str; 8] = ["supply", "judge", "triage", "locate", "patch", "report", "python", "run"];
@@ -70,7 +71,7 @@ fn the_loop_knows_nothing_of_github_or_http() {
 
 #[test]
 fn pure_modules_do_no_io_and_read_no_clock() {
-    let effects = r"std::(fs|net|process|env)|tokio|sqlx|(Instant|Timestamp|SystemTime)::now|getrandom";
+    let effects = r"std::(fs|net|process|env)|tokio|sqlx|(Instant|Timestamp|SystemTime)::now|getrandom|\brandom::";
     assert_eq!(offenders(effects, |module| !PURE.contains(&module)), [""; 0]);
 }
 

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use regex::Regex;
 
+use crate::pattern::pattern;
 use crate::supply::CodeBlock;
 
 const PATH: &str = r"(?<path>[\w./\\-]*\w\.[A-Za-z]\w*)";
@@ -18,10 +19,6 @@ static IN_FIRST_LINE: LazyLock<Regex> = LazyLock::new(|| {
 static ABOVE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?:^[#*_`\s]*|\s[*`]*){PATH}(?<end>[*`:\s]*)$")));
 static LOOSE_TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\s*(?:async +)?def +test\w*\(.*:\s*$"));
 static FENCE_AT_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|\s)(?<fence>```|~~~)[`~]*\w*\s*$"));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 pub struct Body {
     /// Empty unless one of them holds a test.

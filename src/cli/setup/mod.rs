@@ -15,6 +15,7 @@ use super::context::Context;
 use super::outcome::Answer;
 use super::signals::stop_requested;
 use crate::github::{self, GitHub, Registration, login_in};
+use crate::random;
 use crate::web::{self, setup::Code};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -39,7 +40,7 @@ impl Setup {
         let listener = context.listen().await?;
         let (address, (sender, mut codes)) = (listener.local_addr()?, mpsc::channel(1));
         let pages = Arc::new(web::setup::Setup {
-            state: random_text()?,
+            state: random::hex::<20>()?,
             github_url: flags.addresses()?.0,
             organization: self.org.clone(),
             public_url: flags.public_url.clone(),
@@ -116,10 +117,4 @@ async fn await_installation(context: &Context, github: &GitHub, app: &Registrati
         printer.warning(format_args!("GRAPPY_OWNERS leaves out {account}, so its comments would be ignored."));
     }
     printer.progress("Run `grappy serve`, then comment `/grappy help` on an issue.");
-}
-
-fn random_text() -> Result<String> {
-    let mut bytes = [0; 20];
-    getrandom::fill(&mut bytes)?;
-    Ok(hex::encode(bytes))
 }

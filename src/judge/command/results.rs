@@ -5,11 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
 use crate::run::{Refusal, Warning};
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// How runners sum up: `3 passed`, `1 failing`, and TAP's `# pass 3`.
 static PASSES: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)\b(\d+) pass(?:ed|ing)\b|^[#ℹ] pass (\d+)$"));

@@ -7,12 +7,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::patch::{FileChange, Patch};
+use crate::pattern::pattern;
 use crate::python;
 use crate::run::{Place, Warning};
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// Each with its kind and its message.
 static SIGNS: LazyLock<[(Regex, &str, &str); 4]> = LazyLock::new(|| {

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::patch;
+use crate::pattern::pattern;
 use crate::repair::prompts::is_an_example;
 use crate::run::Ground;
 
@@ -39,10 +40,6 @@ static LINES: LazyLock<Regex> =
 static NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\A(?:(?:of|def|class)\s+`?|\S+\.py[:\s]+)?(\w+(?:(?:\.|::)\w+)*)"));
 static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\A(.+?\.pyw?)[`'"”’]?[\s:,]+(?:line\s+)?(.+)\z"#));
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
 
 #[derive(Debug, PartialEq)]
 pub enum Aside {

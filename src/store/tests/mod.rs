@@ -6,7 +6,8 @@ use reqwest::Url;
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tempfile::TempDir;
 
-use super::{Database, Store, random};
+use super::{Database, Store};
+use crate::random;
 use crate::run::Redactor;
 
 /// Makes two tests of each `async fn name(db: &TestDatabase)`.
@@ -61,7 +62,7 @@ impl TestDatabase {
     }
 
     pub async fn postgres() -> Self {
-        let name = format!("grappy_test_{}", hex::encode(random::<8>().unwrap()));
+        let name = format!("grappy_test_{}", random::hex::<8>().unwrap());
         on_server(format!("CREATE DATABASE {name}")).await;
         let mut url = server_url();
         url.set_path(&name);

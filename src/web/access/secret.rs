@@ -5,6 +5,7 @@ use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
 use jiff::SignedDuration;
 
+use crate::random;
 use crate::run::Digest;
 
 /// It has no `Debug` or `Display`, and so cannot slip into a log.
@@ -18,9 +19,7 @@ pub struct CookieName {
 
 impl Secret {
     pub fn random() -> Result<Self, getrandom::Error> {
-        let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes)?;
-        Ok(Self(hex::encode(bytes)))
+        random::hex::<32>().map(Self)
     }
 
     pub fn expose(&self) -> &str {

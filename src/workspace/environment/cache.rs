@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::error::SetupError;
 use super::files;
+use crate::random;
 
 const MANIFEST: &str = "manifest.json";
 const BUILD_LOCK: &str = "build.lock";
@@ -59,8 +60,8 @@ impl Cache {
     }
 
     pub async fn scratch(&self) -> io::Result<Folder> {
-        let name = getrandom::u64().map_err(io::Error::other)?;
-        Folder::hold(self.dir.join(format!("scratch-{name:016x}"))).await
+        let name = random::hex::<8>().map_err(io::Error::other)?;
+        Folder::hold(self.dir.join(format!("scratch-{name}"))).await
     }
 
     /// A fork may use what the repository built, but what it builds itself is not `shareable`, and is never sealed.

@@ -22,6 +22,7 @@ use super::shell::{Shell, Workspace};
 use super::watch::FileWatch;
 use super::{Environment, Repo, SetupError};
 use crate::python::{Report, TestResult};
+use crate::random;
 use crate::run::{Listing, ObjectId, Outcome, Redactor};
 
 static KIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/workspace/pytest/kit");
@@ -146,7 +147,7 @@ impl Pytest {
         let exchange = Mount::writable(exchange_folder.path(), "/grappy/exchange");
         let inside = |mount: &Mount, name: &str| self.sandbox.path_of(mount).join(name).display().to_string();
 
-        let key = random_key()?;
+        let key = random::hex::<16>()?;
         let (root, report_path) = (root.display().to_string(), inside(&exchange, "report"));
         let instructions = trial.instructions(&root, &report_path, &key, report.tests.len(), time_left);
         std::fs::write(exchange.host.join("instructions"), instructions.to_string())?;
@@ -170,12 +171,6 @@ impl Pytest {
         report.out_of_time |= finished.timed_out;
         Ok(finished)
     }
-}
-
-fn random_key() -> Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)?;
-    Ok(hex::encode(bytes))
 }
 
 pub(super) fn last_lines(output: &str) -> String {
