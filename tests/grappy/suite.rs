@@ -14,7 +14,7 @@ fn shop_with(files: &[(&str, &str)]) -> Project {
 #[test]
 fn old_failures_crashes_hangs_unstable_ids_and_flaky_tests_do_not_block() {
     let awkward = "
-import os, sys, time
+import gc, os, sys, time
 import pytest
 
 def test_fails(): assert False
@@ -25,6 +25,7 @@ def test_hangs():
 @pytest.mark.parametrize('now', [time.time(), time.time() + 1])
 def test_unstable_id(now): assert now
 
+def test_garbage_is_collected(): assert gc.isenabled()
 def test_minds_being_traced(): assert sys.gettrace() is None
 ";
     let shop = shop_with(&[("tests/test_awkward.py", awkward), ("tests/test_unloadable.py", "import absent\n")]);
@@ -32,7 +33,7 @@ def test_minds_being_traced(): assert sys.gettrace() is None
     let failing = ["fails", "ends_the_process", "hangs"].map(|name| format!("tests/test_awkward.py::test_{name}"));
     assert_eq!(suite["still_failing"], json!([&["tests/test_unloadable.py".to_owned()], &failing[..]].concat()));
     assert_eq!(suite["flaky"], json!(["tests/test_awkward.py::test_minds_being_traced"]));
-    assert_eq!((&suite["after"]["passed"], &suite["not_run"]), (&json!(10), &json!({})));
+    assert_eq!((&suite["after"]["passed"], &suite["not_run"]), (&json!(11), &json!({})));
 }
 
 #[test]

@@ -37,6 +37,8 @@ class Source:
             self._write(self._original)
 
     def find_functions(self) -> None:
+        # A project that pytest itself imports was frozen with it.
+        gc.unfreeze()
         functions = (found for found in gc.get_objects() if type(found) is FunctionType)
         for function in functions:
             code = function.__code__

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import unittest  # noqa: F401  (loaded before the project's code, so that its originals are known)
@@ -72,6 +73,9 @@ class Probe:
         self._plugins = pluginmanager
         self._integrity = Integrity(self._project, pluginmanager)
         self._intercept_xfail_calls()
+        # Searching pytest's own objects for garbage would take a quarter of a short run.
+        gc.freeze()
+        gc.enable()
 
     @outermost
     def pytest_cmdline_parse(self) -> Wrapper:
