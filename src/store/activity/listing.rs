@@ -48,6 +48,9 @@ pub struct Cursor {
 
 /// The rows of one repository that a selection wants, as `listed`.
 struct Source {
+    dialect: Dialect,
+    /// What the rows are read for in turn: each repository, and maybe each status.
+    keys: String,
     table: &'static str,
     index: &'static str,
     conditions: Vec<String>,
@@ -63,10 +66,10 @@ impl Store {
             return Ok(Vec::new());
         }
         let source = match self.narrow_filters(selection).await? {
-            Some(filters) => Source::of(filters, &words, None),
-            None => Source::of(selection, &words, self.rarest(&words).await?),
+            Some(filters) => Source::of(self.dialect, filters, &words, None),
+            None => Source::of(self.dialect, selection, &words, self.rarest(&words).await?),
         };
-        let statement = query(AssertSqlSafe(source.sql(self.dialect, selection)));
+        let statement = query(AssertSqlSafe(source.sql(selection)));
         let rows = source.arguments.iter().fold(statement, |it, text| it.bind(text)).fetch_all(&self.pool).await?;
         let read = |row| Ok::<_, BoxDynError>(Listed { run: read_summary(row)?, title: row.try_get("title")? });
         Ok(rows.iter().map(read).collect::<Result<_, _>>().map_err(sqlx::Error::Decode)?)
@@ -79,8 +82,8 @@ impl Store {
             (_, [], Some(_)) => Selection { statuses: &Status::ALL, ..selection },
             _ => selection,
         };
-        let source = Source::of(Selection { before: None, ..filters }, &BTreeSet::new(), None);
-        let statement = query_scalar(AssertSqlSafe(source.count_sql(self.dialect)));
+        let source = Source::of(self.dialect, Selection { before: None, ..filters }, &BTreeSet::new(), None);
+        let statement = query_scalar(AssertSqlSafe(source.count_sql()));
         let count: i64 =
             source.arguments.iter().fold(statement, |it, text| it.bind(text)).fetch_one(&self.pool).await?;
         Ok((count < COUNTED).then_some(filters))
@@ -107,7 +110,7 @@ impl Store {
 }
 
 impl Source {
-    fn of(selection: Selection<'_>, words: &BTreeSet<String>, rarest: Option<&str>) -> Self {
+    fn of(dialect: Dialect, selection: Selection<'_>, words: &BTreeSet<String>, rarest: Option<&str>) -> Self {
         let Selection { statuses, command, .. } = selection;
         let (table, index) = match (rarest, statuses, command) {
             (Some(_), ..) => ("run_words", "listed_by_stem"),
@@ -116,12 +119,19 @@ impl Source {
             (None, _, None) => ("change_runs", "listed_by_status"),
             (None, _, Some(_)) => ("change_runs", "listed_by_both"),
         };
-        let mut source = Self { table, index, conditions: Vec::new(), arguments: vec![keys_of(selection.repos)] };
+        let (keys, arguments) = (dialect.keys().to_owned(), vec![keys_of(selection.repos)]);
+        let mut source = Self { dialect, keys, table, index, conditions: Vec::new(), arguments };
 
         let mut wanted = Vec::from_iter(command.map(|command| format!("command = {}", source.bind(command))));
         if !statuses.is_empty() {
             let statuses: Vec<_> = statuses.iter().map(|status| source.bind(status)).collect();
-            wanted.push(format!("status IN ({})", statuses.join(", ")));
+            if dialect == Dialect::Postgres && rarest.is_none() {
+                // It reads an index in order for one status, but not for a list of them.
+                source.keys += &format!(", (VALUES ({})) AS statuses (value)", statuses.join("), ("));
+                wanted.push("status = statuses.value".to_owned());
+            } else {
+                wanted.push(format!("status IN ({})", statuses.join(", ")));
+            }
         } else if rarest.is_none() {
             wanted.push("status <> 'needs_approval'".to_owned());
         }
@@ -148,8 +158,8 @@ impl Source {
         format!("${}", self.arguments.len())
     }
 
-    fn count_sql(&self, dialect: Dialect) -> String {
-        let (Self { table, index, .. }, wanted, keys) = (self, self.conditions.join(" AND "), dialect.keys());
+    fn count_sql(&self) -> String {
+        let (Self { dialect, keys, table, index, .. }, wanted) = (self, self.conditions.join(" AND "));
         let rows = match dialect {
             Dialect::Sqlite => {
                 format!("{table} INDEXED BY {index} WHERE repo_key IN (SELECT value FROM {keys}) AND {wanted}")
@@ -163,9 +173,9 @@ impl Source {
         format!("SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {COUNTED}) AS counted")
     }
 
-    fn sql(&self, dialect: Dialect, Selection { repos, limit, .. }: Selection<'_>) -> String {
+    fn sql(&self, Selection { repos, limit, .. }: Selection<'_>) -> String {
         const NEWEST: &str = "ORDER BY created_at DESC, id DESC";
-        let (Self { table, index, .. }, wanted, keys) = (self, self.conditions.join(" AND "), dialect.keys());
+        let (Self { dialect, keys, table, index, .. }, wanted) = (self, self.conditions.join(" AND "));
         let page = match dialect {
             // It leaves each repository at the first row that is too old for the page.
             Dialect::Sqlite => format!(
