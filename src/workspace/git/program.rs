@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context as _, Result, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
 use super::size;
 
@@ -85,7 +87,7 @@ impl Session {
 
     /// `None`, and git is stopped, as soon as there is more output than that.
     pub async fn at_most(&self, bytes: u64, args: &[&str]) -> Result<Option<Vec<u8>>> {
-        let (mut child, mut output) = (self.start(args)?, Vec::new());
+        let (mut child, mut output) = (start(&mut self.command(args))?, Vec::new());
         child.stdout.take().context("git has no standard output")?.take(bytes + 1).read_to_end(&mut output).await?;
         if output.len() as u64 > bytes {
             return Ok(None);
@@ -96,22 +98,28 @@ impl Session {
     /// Into one of Grappy's own repositories.
     pub async fn fetch(&self, args: &[&str]) -> Result<()> {
         let args = [&["fetch", "--quiet"], args].concat();
+        let child = start(self.command(&args).process_group(0))?;
+        let mut helpers = Helpers(child.id());
         tokio::select! {
-            fetched = self.bytes(&args) => fetched.map(drop),
+            fetched = finish(child, &args) => {
+                helpers.0 = None;
+                fetched.map(drop)
+            }
             too_large = size::outgrown(&self.folder) => Err(too_large.into()),
         }
     }
 
     pub async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let mut child = self.start(args)?;
+        let mut child = start(&mut self.command(args))?;
         let mut stdin = child.stdin.take().context("git has no standard input")?;
         // If git stops reading, its exit status says why better than the broken pipe does.
         let write = async move { stdin.write_all(input).await.ok() };
         tokio::join!(write, finish(child, args)).1
     }
 
-    fn start(&self, args: &[&str]) -> Result<Child> {
-        tokio::process::Command::new("git")
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        command
             .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"])
             .args(args)
             .current_dir(&self.folder)
@@ -120,10 +128,24 @@ impl Session {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .context("could not start git; is it installed?")
+            .kill_on_drop(true);
+        command
     }
+}
+
+/// The process group of a fetch. If git alone were killed, they would go on writing into a folder that is being removed.
+struct Helpers(Option<u32>);
+
+impl Drop for Helpers {
+    fn drop(&mut self) {
+        if let Some(group) = self.0 {
+            killpg(Pid::from_raw(group.cast_signed()), Signal::SIGKILL).ok();
+        }
+    }
+}
+
+fn start(command: &mut Command) -> Result<Child> {
+    command.spawn().context("could not start git; is it installed?")
 }
 
 async fn finish(child: Child, args: &[&str]) -> Result<Vec<u8>> {
@@ -144,4 +166,28 @@ pub(super) fn records(output: &[u8]) -> impl Iterator<Item = String> {
         .split(|&byte| byte == 0)
         .filter(|record| !record.is_empty())
         .map(|record| String::from_utf8_lossy(record).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_fetch_that_is_dropped_takes_its_helpers_with_it() {
+        let (folder, server) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let vars = std::env::vars().filter(|(name, _)| name == "PATH").collect();
+        let git = Git::from_vars(&vars).isolated(folder.path());
+        git.bytes(&["init", "--bare"]).await.unwrap();
+        let url = format!("http://{}/silent.git", server.local_addr().unwrap());
+        let mut helper = tokio::select! {
+            fetched = async { git.fetch(&[&url]).await } => panic!("{fetched:?}"),
+            accepted = server.accept() => accepted.unwrap().0,
+        };
+        let closed = tokio::time::timeout(Duration::from_secs(60), helper.read_to_end(&mut Vec::new())).await.is_ok();
+        assert!(closed, "git's HTTP helper lives on");
+    }
 }
