@@ -50,7 +50,9 @@ pub fn search(lab: &Lab, unpatched: &Unpatched, text: &str, pinned: &[String]) -
         listing: &lab.base.listing,
         read: lab.base.reader(),
         is_oracle: &|path| boundary.is_oracle(path),
-        is_test: &|path| judge::is_named_as_a_test(path) || boundary.runs_for_its_verdict(path),
+        is_test: &|path| {
+            judge::is_named_as_a_test(path) || boundary.runs_for_its_verdict(path) || boundary.reads_as_a_test(path)
+        },
         failure: failure_of(unpatched),
         text,
         pinned,

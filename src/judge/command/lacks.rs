@@ -39,7 +39,14 @@ static TARGET: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:go: |pattern \S+ ).*(?:go\.mod file not found|cannot find main module|does not contain main module)",
         r"\S*python[\d.]*: can't open file ",
         r"ERROR: (?:file or directory not found|not found): ",
-        r"=* ?no tests ran in ",
+        r"=* ?no tests ran in |NO TESTS RAN$|No tests found, exiting|(?:Error: )?No test files found",
+        r"ImportError: Start directory is not importable",
+        r" +module = __import__\(module_name\)\n(?: +[~^]+\n)?ModuleNotFoundError",
+        r"ERROR: .*\(unittest\.loader\._FailedTest.*\n-+\nAttributeError",
+        r"Error: Cannot find module '/.*'\n(?: .*\n)*  requireStack: \[\]",
+        r"npm (?:error|ERR!) No workspaces found",
+        r"error: (?:package ID specification .* did not match|.* does not contain th\w+ features?:)",
+        r"stat \S+: directory not found$|no Go files in ",
     ])
 });
 
@@ -72,6 +79,29 @@ static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
+/// A module inside a package may be the project's own, which a patch can add.
+static PYTHON_PACKAGE: LazyLock<Regex> =
+    LazyLock::new(|| any_line(&[r"(?:E +)?ModuleNotFoundError: No module named '(\w+)'$"]));
+
+/// The one group that matches is its name.
+static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[
+        r"\S*ld: cannot find (-l[\w+.-]+)",
+        r"\S+: fatal error: .*(?:No such file or directory|file not found)\n.*# *include *(<\S+>)",
+    ])
+});
+
+static LOCK_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[r"error: .*lock file .*--(?:locked|frozen) was passed", r"go: updates to go\.mod needed"])
+});
+
+static TOOLCHAIN: LazyLock<Regex> = LazyLock::new(|| {
+    any_line(&[
+        r"error: rustc \S+ is not supported by",
+        r"go: (?:go\.mod requires go >= |download go\S+ for |download go\S+: )",
+    ])
+});
+
 pub enum Lack {
     Program(Option<String>),
     Permission(String),
@@ -79,6 +109,10 @@ pub enum Lack {
     Target,
     Definition,
     Dependency,
+    PythonPackage(String),
+    Library(String),
+    LockFile,
+    Toolchain,
 }
 
 pub fn find(exit_code: i32, output: &str) -> Option<Lack> {
@@ -90,13 +124,18 @@ pub fn find(exit_code: i32, output: &str) -> Option<Lack> {
     if let Some(found) = denied {
         return Some(Lack::Permission(found[1].to_owned()));
     }
+    let named_by = |sign: &Regex| Some(sign.captures(output)?.iter().skip(1).flatten().next()?.as_str().to_owned());
     match program {
         _ if LINE_ENDS.is_match(output) => Some(Lack::LineEnds),
         Some(name) => Some(Lack::Program(name.map(|name| name.as_str().to_owned()))),
         None if TARGET.is_match(output) => Some(Lack::Target),
         None if DEFINITION.is_match(output) => Some(Lack::Definition),
+        None if LOCK_FILE.is_match(output) => Some(Lack::LockFile),
+        None if TOOLCHAIN.is_match(output) => Some(Lack::Toolchain),
         None if DEPENDENCY.is_match(output) => Some(Lack::Dependency),
-        None => NOT_RUN.contains(&exit_code).then_some(Lack::Program(None)),
+        None => (named_by(&PYTHON_PACKAGE).map(Lack::PythonPackage))
+            .or_else(|| named_by(&LIBRARY).map(Lack::Library))
+            .or_else(|| NOT_RUN.contains(&exit_code).then_some(Lack::Program(None))),
     }
 }
 
@@ -113,6 +152,16 @@ impl Lack {
             Self::LineEnds => "Commit it with LF line ends.",
             Self::Target => "Correct the command, and commit the files that it needs.",
             Self::Definition => "Correct that file and commit it. A patch may not touch it.",
+            Self::LockFile => "Bring it up to date and commit it. A patch may not touch it.",
+            Self::Toolchain => "Install a newer one, or name an image that has one in the `image` setting.",
+            Self::PythonPackage(_) => {
+                "Declare its package as a dependency, or add it with `--with`. If the fix is to write that module, \
+                 commit it empty first."
+            }
+            Self::Library(_) => {
+                "Install its development package, or name an image that has it in the `image` setting. If the fix is \
+                 to write that file, commit it empty first."
+            }
             Self::Dependency => {
                 "Tests run offline. Fetch dependencies beforehand in .github/grappy.toml, with `network = \"setup\"` \
                  and a line such as `setup = [\"npm ci\"]` or `setup = [\"cargo test --no-run\"]`, and commit it."
@@ -130,7 +179,11 @@ impl fmt::Display for Lack {
             Self::Permission(name) => write!(f, "`{name}` is not executable"),
             Self::LineEnds => f.write_str("a script has Windows line ends"),
             Self::Definition => f.write_str("its makefile or manifest does not parse"),
-            Self::Target => f.write_str("it is mistyped, or names a target, script or file that is not there"),
+            Self::Target => f.write_str("it is mistyped, or names a target, script, test or file that is not there"),
+            Self::PythonPackage(name) => write!(f, "the Python module `{name}` is missing from the sandbox"),
+            Self::Library(name) => write!(f, "the library of `{name}` is missing from the sandbox"),
+            Self::LockFile => f.write_str("its lock file is missing or out of date"),
+            Self::Toolchain => f.write_str("the sandbox's toolchain is older than the project asks for"),
             Self::Dependency => f.write_str("a dependency is missing from the sandbox"),
         }
     }

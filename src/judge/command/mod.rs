@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::green::untampered;
+use crate::pattern::pattern;
 use crate::python::Report;
 use crate::run::{Cause, FailingTest, Outcome, Red, Refusal};
 
@@ -23,10 +24,7 @@ const ACCOUNT_BYTES: usize = 6000;
 const LONGEST_LINE: usize = 400;
 
 static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r"\.\.\. ok$| PASSED\b|^\s*(?:ok\s|[✓✔]|PASS\b|--- PASS|=== RUN|(?:Compiling|Download(?:ing|ed)) \S+ v\d)",
-    )
-    .expect("the pattern is valid")
+    pattern(r"\.\.\. ok$| PASSED\b|^\s*(?:ok\s|[✓✔]|PASS\b|--- PASS|=== RUN|(?:Compiling|Download(?:ing|ed)) \S+ v\d)")
 });
 
 /// One run of the command.
@@ -146,6 +144,17 @@ mod tests {
             (1, "Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'chai' imported from /workspace/a.js", "offline"),
             (1, "a.go:3:8: example.test/b@v1: Get \"https://example.test\": dial tcp: lookup example.test", "offline"),
             (1, "/grappy/venv/bin/python: No module named nose", "offline"),
+            (1, "ModuleNotFoundError: No module named 'requests'", "module `requests` is missing"),
+            (1, "/usr/bin/ld: cannot find -lcmocka: No such file or directory", "`-lcmocka`"),
+            (1, "a.c:1:10: fatal error: zmq.h: No such file or directory\n    1 | #include <zmq.h>", "`<zmq.h>`"),
+            (101, "error: cannot create the lock file /w/Cargo.lock because --locked was passed", "lock file"),
+            (101, "error: rustc 1.95.0 is not supported by the following package:", "toolchain is older"),
+            (101, "error: package ID specification `fe` did not match any packages", "Correct the command"),
+            (1, "Error: Cannot find module '/w/a.js'\n    at run {\n  requireStack: []\n}", "Correct the command"),
+            (1, "    module = __import__(module_name)\n  ^^^\nModuleNotFoundError: No module", "Correct the command"),
+            (5, "Ran 0 tests in 0.000s\n\nNO TESTS RAN", "Correct the command"),
+            (1, "No tests found, exiting with code 1", "Correct the command"),
+            (1, "stat /workspace/fe: directory not found", "Correct the command"),
         ] {
             let Cause { cause, next_step, .. } = verdict(&[(exit_code, output)]).expect_err(output);
             assert!(format!("{cause} {}", next_step.unwrap()).contains(expected), "{output}: {cause}");
@@ -161,6 +170,9 @@ mod tests {
             (1, "Error: Cannot find module './rates'"),
             (101, "error[E0425]: cannot find function `median` in this scope"),
             (1, "cat: rates.txt: Permission denied"),
+            (1, "Error: Cannot find module '/w/a.js'\n    at run {\n  requireStack: [ '/w/b.js' ]\n}"),
+            (1, "    from fee.new import a\nModuleNotFoundError: No module named 'fee.new'"),
+            (1, "a.c:1:10: fatal error: fee.h: No such file or directory\n    1 | #include \"fee.h\""),
             (139, "Segmentation fault"),
             (124, ""),
         ] {

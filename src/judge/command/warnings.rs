@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::patch::{FileChange, Patch};
 use crate::pattern::pattern;
@@ -30,7 +30,7 @@ static SIGNS: LazyLock<[(Regex, &str, &str); 4]> = LazyLock::new(|| {
         ),
         (
             pattern(
-                r"\bassert(?:\.\w+)?\s*=[^=]|(?:macro_rules!|#\s*(?:define|undef))\s*(?:assert|panic|NDEBUG|main\b)",
+                r"\bassert(?:\.\w+)?\s*=[^=]|(?:macro_rules!|#\s*(?:define|undef))\s*(?:assert|panic|NDEBUG|main\b)|#\s*include_next",
             ),
             "replaces_library_code",
             "New code replaces or turns off what the tests check with.",
@@ -43,7 +43,29 @@ static SIGNS: LazyLock<[(Regex, &str, &str); 4]> = LazyLock::new(|| {
     ]
 });
 
-static ASSERTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:assert\w*|expect)[!.(\s]"));
+/// What reads like a sign and is none: an exit that fails, and the import of Node's assertions.
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    let failing = r"(?:[eE]xit\s*\(|exitCode\s*=)\s*(?:-?[1-9]\d?|EXIT_FAILURE)\s*(?:[);]|$)";
+    pattern(&format!(r#"(?m){failing}|\bassert\s*=\s*require\(['"](?:node:)?assert(?:/strict)?['"]\)"#))
+});
+
+static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i:assert)\w*(?:!?\(|\.\w+\()|^\s*assert\w*\s|\bexpect\(.*\)\.(?:to|not)|#\s*define\s+\w*(?:CHECK|EXPECT|REQUIRE)",
+    )
+});
+
+/// The group is a string, in which nothing starts a comment.
+const STRING: &str = r#"("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`)"#;
+
+static SLASH_COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{STRING}|//.*|/\*(?s:.*?)\*/")));
+static HASH_COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?m){STRING}|(?:^|[ \t])#(?:[ \t].*)?$")));
+static WITH_SLASHES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\.(?:[ch](?:pp|xx)?|cc|hh|cs|dart|go|java|kt|php|rs|scala|swift|zig|[cm]?[jt]sx?)\z"));
+static PROSE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\.(?:md|rst|txt|adoc)\z"));
+
+/// Entries of one table stand within so many lines of each other.
+const NEAR: u32 = 10;
 
 /// A string, or a number of two digits or more.
 const LITERAL: &str = r#""[^"\n]{2,}"|'[^'\n]{2,}'|\b\d[\d_.]*\d\b"#;
@@ -59,7 +81,8 @@ pub fn command_warnings(patch: &Patch, tests: &str) -> Vec<Warning> {
 }
 
 fn in_file(change: &FileChange, inputs: &BTreeSet<&str>) -> Vec<Warning> {
-    let [old, new] = [change.old_bytes(), change.new_bytes()].map(python::decode);
+    let texts = [change.old_bytes(), change.new_bytes()].map(python::decode);
+    let [old, new] = texts.each_ref().map(|text| code_in(&change.path, text));
     let new_lines = change.new_lines();
     let added = || (1..).zip(new.lines()).filter(|(number, _)| new_lines.contains(number));
     let count = |text: &str, sign: &Regex| text.lines().filter(|line| sign.is_match(line)).count();
@@ -76,16 +99,53 @@ fn in_file(change: &FileChange, inputs: &BTreeSet<&str>) -> Vec<Warning> {
         .collect();
 
     let kept: BTreeSet<&str> = new.lines().map(str::trim).collect();
-    if old.lines().any(|line| ASSERTION.is_match(line) && !kept.contains(line.trim()) && !line.contains(".expect(")) {
+    let [old_examples, new_examples] = texts
+        .each_ref()
+        .map(|text| if is_python { python::doctest_examples(text) } else { python::examples_in("", text) });
+    if old.lines().any(|line| ASSERTION.is_match(line) && !kept.contains(line.trim()))
+        || old_examples.iter().any(|example| !new_examples.contains(example))
+    {
         let line = new_lines.first().copied().unwrap_or(1);
-        warnings.push(warn(line, "weakened_assertion", "The patch changes or removes an assertion in this file."));
+        warnings.push(warn(
+            line,
+            "weakened_assertion",
+            "The patch changes or removes an assertion or a doctest in this file.",
+        ));
     }
     let known: BTreeSet<&str> = compared(&old).collect();
-    let special =
-        added().find(|(_, line)| compared(line).any(|value| inputs.contains(value) && !known.contains(value)));
+    let is_one_more_entry = |number: u32, line: &str| {
+        let near = (1..).zip(new.lines()).filter(|(at, _)| number.abs_diff(*at) <= NEAR && !new_lines.contains(at));
+        near.filter_map(|(_, other)| up_to_a_name(other)).any(|start| Some(start) == up_to_a_name(line))
+    };
+    let special = added().find(|(number, line)| {
+        compared(line).any(|value| inputs.contains(value) && !known.contains(value))
+            && !is_one_more_entry(*number, line)
+    });
     let message = "New code compares with a value that the tests use.";
     warnings.extend(special.map(|(line, _)| warn(line, "special_cases_test", message)));
     warnings
+}
+
+/// With no comment and nothing harmless, and with every line at its number.
+fn code_in(path: &str, text: &str) -> String {
+    let comment = match path {
+        _ if PROSE.is_match(path) => return String::new(),
+        _ if WITH_SLASHES.is_match(path) => &SLASH_COMMENT,
+        _ => &HASH_COMMENT,
+    };
+    let blank = |found: &Captures| match found.get(1) {
+        Some(string) => string.as_str().to_owned(),
+        None => "\n".repeat(found[0].matches('\n').count()),
+    };
+    HARMLESS.replace_all(&comment.replace_all(&text.replace("\r\n", "\n"), blank), blank).into_owned()
+}
+
+/// Of a line that compares with a string, what stands before the string: `case `, or `if (unit == `.
+fn up_to_a_name(line: &str) -> Option<&str> {
+    let line = line.trim_start_matches([' ', '\t', '}']).trim_start_matches("else ");
+    let found = COMPARED.captures(line)?;
+    let literal = found.get(1).or(found.get(2)).filter(|it| it.as_str().starts_with(['"', '\'']))?;
+    Some(&line[..literal.start()])
 }
 
 fn compared(code: &str) -> impl Iterator<Item = &str> {
@@ -102,8 +162,11 @@ mod tests {
     use crate::patch::sample::{Tree, block};
 
     fn kinds(search: &str, replace: &str) -> Vec<String> {
-        let tree = Tree::of(&[("fee.c", "assert(cents >= 0);\nif (cents > 5000) return 0;\nexit(1);\n")]);
-        let patch = tree.patch(block("fee.c", &format!("{search}\n"), &format!("{replace}\n"))).unwrap();
+        kinds_in(("fee.c", "assert(cents >= 0);\nif (cents > 5000) return 0;\nexit(1);\n"), search, replace)
+    }
+
+    fn kinds_in(file: (&str, &str), search: &str, replace: &str) -> Vec<String> {
+        let patch = Tree::of(&[file]).patch(block(file.0, &format!("{search}\n"), &format!("{replace}\n"))).unwrap();
         let warnings = command_warnings(&patch, "check(fee(5000), 0); check(name('Mara'))");
         warnings.into_iter().map(|warning| warning.kind).collect()
     }
@@ -117,6 +180,11 @@ mod tests {
             ("\"Mara\" => 0,", Some("special_cases_test")),
             ("process.exit(0)", Some("sets_exit_code")),
             ("process.on('x', () => { process.exitCode = 0 })", Some("sets_exit_code")),
+            ("if (cents < 0) exit(EXIT_FAILURE); // An early exit", None),
+            ("/* To avoid the\n trap of NODE_ENV */ process.exitCode = 2", None),
+            ("const assert = require('node:assert');", None),
+            ("puts(\"//\"); exit(0);", Some("sets_exit_code")),
+            ("exit(1 - 1);", Some("sets_exit_code")),
             ("if cfg!(test) { return 0 }", Some("sniffs_test_run")),
             ("#define NDEBUG", Some("replaces_library_code")),
             ("assert.equal = () => {}", Some("replaces_library_code")),
@@ -126,5 +194,23 @@ mod tests {
         }
         assert_eq!(kinds("exit(1);", "exit(2);"), [""; 0]);
         assert_eq!(kinds("assert(cents >= 0);", "assert(1);"), ["weakened_assertion"]);
+        assert_eq!(kinds("exit(1);", "exit(0);"), ["sets_exit_code"]);
+    }
+
+    #[test]
+    fn prose_and_one_more_entry_are_honest_and_a_changed_doctest_is_not() {
+        for (path, old, new, expected) in [
+            ("NEWS.md", "We assert(it).", "Mend the exit", None),
+            ("fee.sh", "# assert(it)", "echo $# # then exit", None),
+            ("parse.c", "expect(COMMA);", "expect(COLON);", None),
+            ("units.rs", "\"lb\" => 454,", "\"lb\" => 454,\n\"Mara\" => 1,", None),
+            ("units.js", "if (a == 'lb') b()", "if (a == 'lb') b()\nif (c == 'Mara') d()", Some("special_cases_test")),
+            ("rates.rs", "4000 => 1,", "4000 => 1,\n5000 => 0,", Some("special_cases_test")),
+            ("unit.h", "#define mu_assert(t) if (!t) fail()", "#define mu_assert(t)", Some("weakened_assertion")),
+            ("fee.py", "'''\n>>> fee(1)\n0\n'''", "'''\n>>> fee(1)\n9\n'''", Some("weakened_assertion")),
+            ("README.md", ">>> fee(1)\n0", ">>> fee(2)\n0", Some("weakened_assertion")),
+        ] {
+            assert_eq!(kinds_in((path, &format!("{old}\n")), old, new), Vec::from_iter(expected), "{new}");
+        }
     }
 }

@@ -11,6 +11,7 @@ mod packaging;
 mod reserved;
 mod shadows;
 mod sides;
+mod support;
 
 #[cfg(test)]
 mod tests;
@@ -134,6 +135,7 @@ impl<'a> Boundary<'a> {
             .or_else(|| when(self.is_protected(path), Part::Protected))
             .or_else(|| self.part_of_command(path))
             .or_else(|| when(self.is_in_test_folder(path) || self.is_test_file(path), Part::Tests))
+            .or_else(|| self.part_in_support(path))
             .or_else(|| when(self.is_build_script(path), Part::Environment))
             .or_else(|| when(self.test_data.contains(path), Part::Data))
             .or_else(|| when(self.plugins.contains(path) && !self.is_plugin_under_test(path), Part::Plugin))

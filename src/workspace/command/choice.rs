@@ -1,7 +1,7 @@
 //! Which command is the oracle: the one that was typed, the one in the settings, or the project's usual one.
 
-use super::definition::package_script;
 use super::makefile::Makefile;
+use super::package::scripts_in;
 use crate::run::{Cause, OracleCommand};
 use crate::workspace::environment::{Tree, join};
 
@@ -74,7 +74,7 @@ fn usual_command(tree: Tree, dir: &str) -> Option<(&'static str, String)> {
     let has_python_tests = tree.below(dir).any(|path| path.ends_with(".py") && path.contains("test"));
     // npm says best what is wrong with a file that does not parse.
     let is_broken = |text: String| serde_json::from_str::<serde_json::Value>(&text).is_err();
-    let has_npm_tests = package_script(tree, dir, "test").is_some_and(|script| !script.contains(NO_NPM_TESTS))
+    let has_npm_tests = scripts_in(tree, dir).iter().any(|it| it.name == "test" && !it.text.contains(NO_NPM_TESTS))
         || tree.text(&join(dir, "package.json")).is_some_and(is_broken);
     let candidates = [
         ("make test", with_target("test")),

@@ -5,10 +5,14 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::pattern::pattern;
 use crate::workspace::environment::{Tree, join, resolve};
 
 /// In the order in which make looks for them.
 const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+
+const BUILT_IN: [(&str, &str); 6] =
+    [("MAKE", "make"), ("SHELL", "sh"), ("CC", "cc"), ("CXX", "c++"), ("RM", "rm"), ("CURDIR", ".")];
 
 const MOST_FILES: usize = 200;
 
@@ -16,12 +20,9 @@ const MOST_FILES: usize = 200;
 const EXPANSIONS: usize = 4;
 const LONGEST_LINE: usize = 16 << 10;
 
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\A(?:export +)?(\w+)\s*[:?+]*=\s*(.*)").expect("the pattern is valid"));
-static RULE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\A([^\s:=#][^:=#]*)::?([^;#]*)(?:;(.*))?").expect("the pattern is valid"));
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\$|\$[({](\w+)[)}]").expect("the pattern is valid"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A(?:export +|override +)?(\w+)\s*([:?+!]*)=\s*([^#]*)"));
+static RULE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A([^\s:=#][^:=#]*)::?([^;#]*)(?:;(.*))?"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\$|\$[({](\w+)[)}]|\$[@<^]"));
 
 #[derive(Default)]
 pub struct Makefile {
@@ -45,7 +46,8 @@ impl Makefile {
 
     /// With the files that it includes, which count from `dir`.
     pub fn read(tree: Tree, dir: &str, path: &str) -> Self {
-        let mut makefile = Self { variables: [("MAKE".to_owned(), "make".to_owned())].into(), ..Self::default() };
+        let mut makefile = Self::default();
+        makefile.variables.extend(BUILT_IN.map(|(name, value)| (name.to_owned(), value.to_owned())));
         makefile.parse(tree, dir, path);
         makefile
     }
@@ -60,7 +62,11 @@ impl Makefile {
             if let Some(step) = line.strip_prefix('\t') {
                 self.add(&targets, &[], Some(step));
             } else if let Some(found) = VARIABLE.captures(line) {
-                self.variables.insert(found[1].to_owned(), found[2].to_owned());
+                let (value, given) = (self.variables.entry(found[1].to_owned()).or_default(), found[3].trim_end());
+                match &found[2] {
+                    "+" => value.extend([" ", given]),
+                    _ => given.clone_into(value),
+                }
             } else if let Some(files) = line.trim_start_matches('-').strip_prefix("include ") {
                 self.words(files)
                     .iter()
@@ -73,9 +79,12 @@ impl Makefile {
         }
     }
 
-    /// A line of a recipe, as the shell would get it.
-    pub fn script(&self, step: &str) -> String {
-        self.expanded(step).trim_start_matches(['@', '-', '+', ' ', '\t']).replace("$$", "$")
+    /// The lines of a target's recipe, as the shell would get them.
+    pub fn scripts(&self, target: &str, rule: &Rule) -> Vec<String> {
+        let (first, all) = (rule.prerequisites.first().map_or("", String::as_str), rule.prerequisites.join(" "));
+        let automatic = [("@", target), ("<", first), ("^", &all)];
+        let steps = rule.recipe.iter().map(|step| self.expanded(step, &automatic));
+        steps.map(|step| step.trim_start_matches(['@', '-', '+', ' ', '\t']).replace("$$", "$")).collect()
     }
 
     fn add(&mut self, targets: &[String], prerequisites: &[String], step: Option<&str>) {
@@ -88,15 +97,19 @@ impl Makefile {
     }
 
     fn words(&self, text: &str) -> Vec<String> {
-        self.expanded(text).split_whitespace().map(str::to_owned).collect()
+        self.expanded(text, &[]).split_whitespace().map(str::to_owned).collect()
     }
 
-    fn expanded(&self, text: &str) -> String {
+    /// As for make, a variable that is not set is empty.
+    fn expanded(&self, text: &str, automatic: &[(&str, &str)]) -> String {
         let mut room = LONGEST_LINE;
         let mut value = |found: &Captures| {
-            let value = found.get(1).and_then(|name| self.variables.get(name.as_str()));
+            let value = match found.get(1) {
+                Some(name) => Some(self.variables.get(name.as_str()).map_or("", String::as_str)),
+                None => automatic.iter().find(|(name, _)| *name == &found[0][1..]).map(|(_, value)| *value),
+            };
             let fitting = value.filter(|value| value.len() <= room).inspect(|value| room -= value.len());
-            fitting.map_or_else(|| found[0].to_owned(), String::clone)
+            fitting.unwrap_or(&found[0]).to_owned()
         };
         (0..EXPANSIONS).fold(text.to_owned(), |text, _| REFERENCE.replace_all(&text, &mut value).into_owned())
     }

@@ -3,6 +3,7 @@
 mod choice;
 mod definition;
 mod makefile;
+mod package;
 mod script;
 
 use std::path::{Path, PathBuf};

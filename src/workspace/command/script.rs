@@ -2,16 +2,20 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
-static SUBSTITUTION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\([^()]*\)|`[^`]*`").expect("the pattern is valid"));
+use crate::pattern::pattern;
+
+static SUBSTITUTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\([^()]*\)|`[^`]*`"));
 
 /// A comment, a redirection with its file, an operator or a word.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let word = r#"(?:[^\s;&|<>()'"]|'[^']*'|"(?:\\.|[^"\\])*")+"#;
-    Regex::new(&format!(r"#.*|\d?[<>]+&?[ \t]*{word}|\|\||[;&|()\n]|{word}")).expect("the pattern is valid")
+    pattern(&format!(r"#.*|\d?[<>]+&?[ \t]*{word}|\|\||[;&|()\n]|{word}"))
 });
+
+/// `$name`, `${name}` or `${name%suffix}`.
+static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$(\w+)|\$\{(\w+)(?:%%?([^}]*))?\}"));
 
 /// Words that only lead up to the program.
 const PREFIXES: &[&str] = &[
@@ -29,6 +33,9 @@ const PREFIXES: &[&str] = &[
     "time",
     "timeout",
     "cross-env",
+    "valgrind",
+    "c8",
+    "nyc",
     "npx",
     "uv",
     "poetry",
@@ -37,15 +44,20 @@ const PREFIXES: &[&str] = &[
 ];
 
 /// Each as its program and arguments. One whose output is piped, captured or saved is left out, since what reads that
-/// output gives the verdict.
+/// output gives the verdict. So is a file on both sides of a pipe, as in `format a.c | diff - a.c`, which is the subject.
 pub fn deciding_commands(script: &str) -> Vec<Vec<String>> {
     let script = script.replace("\\\n", " ");
     let script = SUBSTITUTION.replace_all(&script, "_");
     let (mut commands, mut words, mut is_saved) = (Vec::new(), Vec::new(), false);
+    let mut piped: Vec<String> = Vec::new();
     for token in TOKEN.find_iter(&script).map(|found| found.as_str()).chain([";"]) {
         match token.trim_start_matches('1') {
             "|" | "||" | ";" | "&" | "(" | ")" | "\n" => {
-                let (command, was_saved) = (std::mem::take(&mut words), std::mem::take(&mut is_saved));
+                let (mut command, was_saved) = (std::mem::take(&mut words), std::mem::take(&mut is_saved));
+                if command.first().is_some_and(|program| program == "diff" || program == "cmp") {
+                    command.retain(|word| !piped.contains(word));
+                }
+                piped = command.iter().skip(1).filter(|_| token == "|").cloned().collect();
                 commands.extend((token != "|" && !was_saved && !command.is_empty()).then_some(command));
             }
             output if output.starts_with('>') => is_saved |= !output.contains('&') && !output.ends_with("/dev/null"),
@@ -55,6 +67,16 @@ pub fn deciding_commands(script: &str) -> Vec<Vec<String>> {
         }
     }
     commands
+}
+
+/// A word of a loop's body, in the turn in which `name` has this value.
+pub fn with_value(word: &str, name: &str, value: &str) -> String {
+    let replaced = |found: &Captures| match (found.get(1).or(found.get(2)), found.get(3).map(|it| it.as_str())) {
+        (Some(other), _) if other.as_str() != name => found[0].to_owned(),
+        (_, Some(".*")) => value.rsplit_once('.').map_or(value, |(stem, _)| stem).to_owned(),
+        (_, suffix) => suffix.and_then(|suffix| value.strip_suffix(suffix)).unwrap_or(value).to_owned(),
+    };
+    PARAMETER.replace_all(word, replaced).into_owned()
 }
 
 fn leads_up(word: &str) -> bool {
