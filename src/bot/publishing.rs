@@ -1,6 +1,6 @@
 //! The job that opens an approved run's pull request, adds its commit to one, or posts a triage's comment.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
 use super::Bot;
 use crate::github::Wording;
@@ -27,6 +27,9 @@ async fn post_triage(bot: &Bot, journal: &mut Journal) -> Result<()> {
     let Some(sealed) = bot.store.lent_token(&run).await? else { return super::post(&repo, journal).await };
     let approver = bot.github.lender(&run, &sealed).await?;
     let approver = approver.context("This worker has another private key than the server that took the approval.")?;
+    // Two who approve at once both lend a token, and only one of them is the approver.
+    let is_approver = journal.run().triage.decided_by == Some(Actor::GitHub(approver.login.clone()));
+    ensure!(is_approver, "The token that was lent is not the approver's.");
     super::post(&approver.github.repository(repo.address().clone()), journal).await?;
     Ok(bot.store.forget_lent_token(&run).await?)
 }

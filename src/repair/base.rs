@@ -16,7 +16,7 @@ use crate::python::{self, Report};
 use crate::run::{
     Artifacts, Caps, Cause, Digest, File, Listing, ObjectId, Oracle, OracleCommand, Request, Retry, SuppliedTest,
 };
-use crate::workspace::{CommandChoice, Definition, Remote, Repo, RepoSettings, Tree};
+use crate::workspace::{CommandChoice, Definition, Git, Remote, Repo, RepoSettings, Tree};
 
 type Reader = dyn Fn(&str) -> Option<Vec<u8>> + Send + Sync;
 
@@ -36,16 +36,29 @@ pub struct Base {
     read: Box<Reader>,
 }
 
+/// All that a checkout takes. It runs none of the repository's code, so a server with no sandbox has one too.
+#[derive(Clone, Copy)]
+pub struct Fetcher<'a> {
+    pub git: &'a Git,
+    pub scratch: &'a Path,
+}
+
+impl<'a> From<&'a Engine> for Fetcher<'a> {
+    fn from(engine: &'a Engine) -> Self {
+        Self { git: &engine.git, scratch: &engine.scratch }
+    }
+}
+
 impl Base {
     /// `artifacts` holds the supplied tests.
     pub async fn fetch(
-        engine: &Engine,
+        fetcher: impl Into<Fetcher<'_>>,
         request: &Request,
         artifacts: &Artifacts,
         remote: &Remote,
     ) -> Result<Self, Stop> {
-        let commit = &request.base.commit;
-        let opening = Repo::open(&engine.git, remote, commit, &engine.scratch);
+        let (Fetcher { git, scratch }, commit) = (fetcher.into(), &request.base.commit);
+        let opening = Repo::open(git, remote, commit, scratch);
         let repo = tokio::time::timeout(Duration::from_secs(request.caps.setup_seconds), opening);
         let repo = repo.await.context("fetching the commit took longer than the `setup-seconds` cap")??;
         let commit_tree = repo.tree_of(commit).await?;
@@ -56,8 +69,7 @@ impl Base {
         let tree =
             if supplied.is_empty() { commit_tree.clone() } else { repo.write_tree(&commit_tree, &supplied).await? };
 
-        let checkout =
-            tempfile::Builder::new().prefix("base-").tempdir_in(&engine.scratch).context("making a checkout")?;
+        let checkout = tempfile::Builder::new().prefix("base-").tempdir_in(scratch).context("making a checkout")?;
         let (listing, ()) = tokio::try_join!(repo.listing(&tree), repo.checkout(&tree, checkout.path()))?;
         let settings = match &request.settings_from {
             Some(commit) => RepoSettings::at(&repo, commit).await?,

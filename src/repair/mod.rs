@@ -36,7 +36,7 @@ mod sample;
 
 use std::path::PathBuf;
 
-pub use base::Base;
+pub use base::{Base, Fetcher};
 pub use findings::Stop;
 pub use rerun::rerun;
 

@@ -65,11 +65,13 @@ pub struct View<'a> {
     /// The dashboard's public address.
     site: Option<&'a str>,
     pruned_at: Option<jiff::Timestamp>,
+    /// Of the artifacts that are absent, those that pruning does not account for.
+    damaged: &'a [Digest],
 }
 
 impl<'a> View<'a> {
     pub fn new(log: &'a Log, artifacts: &'a Artifacts) -> Self {
-        Self { log, run: log.run(), artifacts, site: None, pruned_at: None }
+        Self { log, run: log.run(), artifacts, site: None, pruned_at: None, damaged: &[] }
     }
 
     /// What is written on GitHub then leads to the run's page.
@@ -84,7 +86,11 @@ impl<'a> View<'a> {
     /// An artifact as it may be shown. Diffs are stored byte for byte, so they have not been redacted yet.
     fn shown(&self, digest: Digest) -> String {
         let bytes = self.artifacts.get(&digest);
-        let absent = if self.pruned_at.is_some() { "(pruned)" } else { "(not stored)" };
+        let absent = match self.pruned_at {
+            _ if self.damaged.contains(&digest) => "(missing or damaged)",
+            Some(_) => "(pruned)",
+            None => "(not stored)",
+        };
         let text = bytes.map_or(Cow::Borrowed(absent), |bytes| String::from_utf8_lossy(bytes));
         Redactor::default().redact(&text).into_owned()
     }

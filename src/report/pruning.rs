@@ -22,9 +22,13 @@ pub fn pruning_note(at: Timestamp) -> String {
     )
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
     /// When the run was pruned, if it was. The log does not know, since an ended one takes no event.
     pub fn pruned_at(self, pruned_at: Option<Timestamp>) -> Self {
         Self { pruned_at, ..self }
+    }
+
+    pub fn with_damaged(self, damaged: &'a [Digest]) -> Self {
+        Self { damaged, ..self }
     }
 }

@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use super::page::Problem;
 use crate::bot::Refused;
 use crate::github::{self, GrantError};
+use crate::report::count;
 use crate::store::StoreError;
 
 impl From<anyhow::Error> for Problem {
@@ -17,6 +18,11 @@ impl From<anyhow::Error> for Problem {
             Ok(Refused::NoWriteAccess) => {
                 let cause = "You do not have write access to this repository.".to_owned();
                 return refused(StatusCode::FORBIDDEN, cause, "Ask someone who has it.".to_owned());
+            }
+            Ok(Refused::QueueFull(most)) => {
+                let next_step = "Try again later. Whoever runs this server can add workers, or raise GRAPPY_MAX_QUEUE.";
+                let cause = format!("The queue is at its limit of {}.", count(most, "job"));
+                return refused(StatusCode::SERVICE_UNAVAILABLE, cause, next_step.to_owned());
             }
             Err(other) => other,
         };

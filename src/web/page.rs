@@ -61,6 +61,12 @@ impl Problem {
         let cause = "There is no such page, or it belongs to a repository that you cannot read.";
         Self::new(StatusCode::NOT_FOUND, "Not found", cause, "Check the link, and the account that you are using.")
     }
+
+    /// As when a browser restores a tab that held the answer to a form.
+    pub fn only_for_forms() -> Self {
+        let (cause, next_step) = ("Nothing was changed.", "Go to Activity, and on from there.");
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "This address is not opened that way", cause, next_step)
+    }
 }
 
 impl From<StoreError> for Problem {

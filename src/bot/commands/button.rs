@@ -24,7 +24,7 @@ pub async fn obey(bot: &Bot, notice: &Notice, delivery_id: &str, received_at: Ti
     let reply = match button {
         Button::Approve => approve::run(&order, run).await,
         Button::Reject => reject::run(&order, run, None).await,
-        Button::Retry => retry::run(&order, Some(&bot.engine), run, None).await,
+        Button::Retry => retry::run(&order, (&bot.engine).into(), run, None).await,
     };
     respond(bot, &order, reply).await
 }

@@ -54,7 +54,7 @@ async fn obey_comment(bot: &Bot, event: &CommentEvent, received_at: Timestamp, f
         Ok(Command::Triage) => triage::run(&order).await,
         Ok(Command::Approve { run }) => approve::run(&order, run.as_deref()).await,
         Ok(Command::Reject { run, reason }) => reject::run(&order, run.as_deref(), reason).await,
-        Ok(Command::Retry { run, hint }) => retry::run(&order, Some(&bot.engine), run.as_deref(), hint).await,
+        Ok(Command::Retry { run, hint }) => retry::run(&order, (&bot.engine).into(), run.as_deref(), hint).await,
         Ok(Command::Cancel { run }) => cancel::run(&order, run.as_deref()).await,
         Ok(Command::Status) => status::run(&order, bot.public_url.as_deref()).await,
         Ok(Command::Help) => Ok(Some(Reply::Help)),

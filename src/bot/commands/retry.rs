@@ -4,15 +4,13 @@ use std::cmp::Ordering;
 
 use anyhow::Result;
 
-use super::start::renew_command;
+use super::start::present_command;
 use super::{Order, gate};
 use crate::bot::messages::Reply;
 use crate::bot::thread_of;
-use crate::repair::Engine;
+use crate::repair::Fetcher;
 use crate::run::{Actor, Aim, Artifact, Cause, ObjectId, Origin, PullEnd, Request, Run, RunId, Status};
 use crate::store::{Journal, Store};
-
-const KEPT_COMMAND: &str = "The command is the earlier run's. `/grappy retry` takes it from the settings afresh.";
 
 /// The commit that a retry works on.
 enum Start {
@@ -22,10 +20,23 @@ enum Start {
     Further(ObjectId),
 }
 
-/// A form has no `engine`, since the server that takes it may fetch no code.
+impl Start {
+    /// `first` is the request that `earlier` goes back to, through any further commits.
+    fn request(&self, earlier: &Run, first: &Request, hint: Option<&str>) -> Request {
+        match self {
+            Self::Afresh(commit, note) => {
+                let mut request = earlier.restarted(first.clone(), hint.map(Into::into), commit.clone());
+                request.notes.extend(note.clone().filter(|note| !request.notes.contains(note)));
+                request
+            }
+            Self::Further(head) => earlier.revised(hint.map(Into::into), head.clone()),
+        }
+    }
+}
+
 pub async fn run(
     order: &Order<'_>,
-    engine: Option<&Engine>,
+    fetcher: Fetcher<'_>,
     prefix: Option<&str>,
     hint: Option<String>,
 ) -> Result<Option<Reply>> {
@@ -50,35 +61,32 @@ pub async fn run(
     if let Start::Afresh(..) = start {
         journal = last_revision(store, journal).await?;
     }
+    if let Some(refusal) = why_not(store, journal.run()).await? {
+        return Ok(Some(refusal));
+    }
+    // All that can fail comes before a waiting patch is rejected for the retry.
+    let mut draft = start.request(journal.run(), &first, hint.as_deref());
+    if (draft.settings_from.is_some() || draft.revision().is_some())
+        && let Some(branch) = order.default_branch()
+    {
+        draft.settings_from = order.repo.branch_head(branch).await?.or(draft.settings_from);
+    }
+    if draft.command.is_some() {
+        match present_command(order, fetcher, &draft).await? {
+            Ok(command) => draft.judge_by(command),
+            Err(cause) => return Ok(Some(Reply::Declined(cause))),
+        }
+    }
     if let Some(refusal) = set_aside(store, &mut journal, &order.actor(), hint.as_deref()).await? {
         return Ok(Some(refusal));
     }
-    let (mut request, note) = match start {
-        Start::Afresh(commit, note) => (journal.run().restarted(first, hint, commit), note),
-        Start::Further(head) => (journal.run().revised(hint, head), None),
+    let request = Request {
+        // The rejection has added to what was tried.
+        retry: start.request(journal.run(), &first, hint.as_deref()).retry,
+        origin: Origin::GitHub(order.thread()),
+        caps: draft.caps.within(order.caps),
+        ..draft
     };
-    let note = note.filter(|note| !request.notes.contains(note));
-    request.notes.extend(note);
-    request.origin = Origin::GitHub(order.thread());
-    request.caps = request.caps.within(order.caps);
-    if (request.settings_from.is_some() || request.revision().is_some())
-        && let Some(branch) = order.default_branch()
-    {
-        request.settings_from = order.repo.branch_head(branch).await?.or(request.settings_from);
-    }
-    match engine.filter(|_| request.command.is_some()) {
-        Some(engine) => {
-            let inherited = store.artifacts(request.inherited()).await?;
-            request.notes.retain(|note| note != KEPT_COMMAND);
-            if let Some(cause) = renew_command(order, engine, &mut request, &inherited).await? {
-                return Ok(Some(Reply::Declined(cause)));
-            }
-        }
-        None if request.command.is_some() && !request.notes.iter().any(|note| note == KEPT_COMMAND) => {
-            request.notes.push(KEPT_COMMAND.to_owned());
-        }
-        None => {}
-    }
     create(store, &order.actor(), request).await.map(|_| None)
 }
 

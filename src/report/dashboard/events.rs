@@ -21,6 +21,7 @@ pub struct EventView {
     /// A step on the way, which the next finding sums up.
     pub is_routine: bool,
     pub is_cut_short: bool,
+    /// Unless it is pruned or lost.
     pub text: Option<Digest>,
 }
 
@@ -79,7 +80,7 @@ impl View<'_> {
             is_routine: matches!(event, Event::RunStarted { .. } | Event::OracleFrozen(_) | Event::EnvironmentReady(_))
                 || attached(event).is_some_and(|(name, _)| name != "Patch"),
             is_cut_short,
-            text: attached(event).map(|(_, digest)| digest),
+            text: attached(event).map(|(_, digest)| digest).filter(|digest| self.artifacts.contains_key(digest)),
         }
     }
 }

@@ -4,6 +4,8 @@ mod events;
 mod stepper;
 mod strip;
 
+use std::collections::BTreeSet;
+
 pub use self::events::{EventView, attached};
 use self::stepper::Stage;
 use self::strip::Tile;
@@ -51,7 +53,7 @@ pub struct AttemptView {
 }
 
 /// The artifacts that a run's page shows. No other is served as the run's.
-pub fn on_the_page(log: &Log) -> Vec<Digest> {
+pub fn on_the_page(log: &Log) -> BTreeSet<Digest> {
     let of_events = log.records().iter().filter_map(|(_, event)| Some(attached(event)?.1));
     super::needed(log).into_iter().chain(of_events).collect()
 }
@@ -177,13 +179,14 @@ impl<'a> View<'a> {
 
     fn record(&self) -> Vec<Fact> {
         let (run, head) = (self.run, self.log.head());
-        let absent = on_the_page(self.log).into_iter().filter(|digest| !self.artifacts.contains_key(digest));
-        let absent = Some(absent.collect::<std::collections::BTreeSet<_>>().len());
-        let absent = absent.filter(|absent| *absent > 0 && self.pruned_at.is_none());
+        let damaged = Some(self.damaged.len()).filter(|damaged| *damaged > 0);
         let chain = Fact::new("Chain", say!["Intact, ", count(head.seq, "event")])
-            .weak_if(absent.is_some())
-            .with(absent.map(|absent| format!("Missing or damaged: {}.", count(absent, "stored text")).into()))
-            .with(self.pruned_at.map(|at| super::pruning_note(at).into()));
+            .weak_if(damaged.is_some())
+            .with(damaged.map(|damaged| format!("Missing or damaged: {}.", count(damaged, "stored text")).into()))
+            .with(
+                self.pruned_at
+                    .map(|at| format!("Output, prompts and replies were pruned on {}.", at.strftime("%F")).into()),
+            );
         let earlier = run.request.retry.as_ref().map(|retry| link(retry.of.as_str(), format!("/runs/{}", retry.of)));
         let facts = [
             Some(Fact::new("Run", code(run.id.as_str()))),

@@ -91,9 +91,12 @@ fn a_long_text_is_whole_in_the_replay_and_a_lost_one_is_owned_up_to() {
 
     assert!(!page.record.to_string().contains("Missing"));
     sample.artifacts.remove(&reply);
-    assert!(view(&sample).dashboard().record.to_string().contains("Missing or damaged: 1 stored text."));
-    let pruned = view(&sample).pruned_at(Some(jiff::Timestamp::UNIX_EPOCH)).dashboard().record.to_string();
-    assert!(pruned.contains("were pruned on 1970-01-01") && !pruned.contains("damaged"), "{pruned}");
+    let pruned = view(&sample).pruned_at(Some(jiff::Timestamp::UNIX_EPOCH));
+    let page = all_markup(&pruned.dashboard());
+    assert!(page.contains("were pruned on 1970-01-01") && page.contains("(pruned)") && !page.contains("damaged"));
+    assert_eq!(pruned.last_event().unwrap().text, None);
+    let page = all_markup(&pruned.with_damaged(&[reply]).dashboard());
+    assert!(page.contains("Missing or damaged: 1 stored text.") && page.contains("(missing or damaged)"));
 }
 
 #[test]

@@ -28,8 +28,15 @@ type Pending = Shared<BoxFuture<'static, Outcome>>;
 pub struct Desk {
     pub caps: Caps,
     pub daily_caps: DailyCaps,
-    pub local: Option<LocalDesk>,
+    /// Absent where nobody can sign in.
+    clerk: Option<Clerk>,
     sent: Mutex<HashMap<Digest, (Instant, Pending)>>,
+}
+
+/// Who carries the forms out.
+pub enum Clerk {
+    Bot(Box<bot::Desk>),
+    Local(LocalDesk),
 }
 
 pub struct LocalDesk {
@@ -61,8 +68,8 @@ pub struct Repo {
 }
 
 impl Desk {
-    pub fn new(caps: Caps, daily_caps: DailyCaps, local: Option<LocalDesk>) -> Arc<Self> {
-        Arc::new(Self { caps, daily_caps, local, sent: Mutex::default() })
+    pub fn new(caps: Caps, daily_caps: DailyCaps, clerk: Option<Clerk>) -> Arc<Self> {
+        Arc::new(Self { caps, daily_caps, clerk, sent: Mutex::default() })
     }
 }
 
@@ -75,10 +82,12 @@ impl Dashboard {
     fn begin(&self, viewer: &Viewer, task: Task) -> Pending {
         let (dashboard, viewer) = (self.clone(), viewer.clone());
         let running = tokio::spawn(async move {
-            match (dashboard.sessions(), &dashboard.desk.local) {
-                (Some(sessions), _) => dashboard.on_github(sessions, &viewer, task).await,
-                (None, Some(local)) => dashboard.locally(local, task).await,
-                (None, None) => Err(Problem::not_found()),
+            match (&dashboard.desk.clerk, dashboard.sessions()) {
+                (Some(Clerk::Bot(desk)), Some(sessions)) => {
+                    on_github(desk, viewer.standing(sessions).await?, task).await
+                }
+                (Some(Clerk::Local(local)), _) => dashboard.locally(local, task).await,
+                _ => Err(Problem::not_found()),
             }
         });
         running.map(|ended| ended.unwrap_or_else(|error| Err(anyhow::Error::from(error).into()))).boxed().shared()
@@ -122,25 +131,9 @@ impl Dashboard {
     }
 
     async fn local_repos(&self) -> Result<Vec<PathBuf>, Problem> {
-        let here = self.desk.local.as_ref().and_then(|local| local.here.clone());
+        let here = if let Some(Clerk::Local(local)) = &self.desk.clerk { local.here.clone() } else { None };
         let others = self.store.local_repos().await?.into_iter().filter(|path| Some(path) != here.as_ref());
         Ok(here.iter().cloned().chain(others.filter(|path| path.is_dir())).collect())
-    }
-
-    async fn on_github(&self, sessions: &Sessions, viewer: &Viewer, task: Task) -> Outcome {
-        let Standing { visitor, reach, .. } = viewer.standing(sessions).await?;
-        let readable: Vec<_> = reach.into_iter().flat_map(|reach| reach.repos).map(|repo| repo.address).collect();
-        let address = |key: &str| {
-            let is_it = |address: &&Address| Some(address.repo_id) == Origin::github_repo_id(key);
-            readable.iter().find(is_it).cloned().ok_or_else(unknown_repository)
-        };
-        let desk = bot::Desk { store: self.store.clone(), github: sessions.github.clone(), caps: self.desk.caps };
-        Ok(match task {
-            Task::Decide(run, choice) => Some(desk.decide(&visitor, &run, choice).await?),
-            Task::Fix(key, wish) => Some(desk.start_fix(&visitor, address(&key)?, wish).await?),
-            Task::Triage(url) => Some(desk.start_triage(&visitor, readable, &url).await?),
-            Task::Reindex(key) => desk.reindex(&visitor, address(&key)?).await.map(|()| None)?,
-        })
     }
 
     async fn locally(&self, local: &LocalDesk, task: Task) -> Outcome {
@@ -159,6 +152,20 @@ impl Dashboard {
         local.errands.send(Errand { task, done }).ok();
         Ok(outcome.await.unwrap_or_else(|_| Err(Refused::because("Grappy is stopping.", "Start it again.")))?)
     }
+}
+
+async fn on_github(desk: &bot::Desk, Standing { visitor, reach, .. }: Standing, task: Task) -> Outcome {
+    let readable: Vec<_> = reach.into_iter().flat_map(|reach| reach.repos).map(|repo| repo.address).collect();
+    let address = |key: &str| {
+        let is_it = |address: &&Address| Some(address.repo_id) == Origin::github_repo_id(key);
+        readable.iter().find(is_it).cloned().ok_or_else(unknown_repository)
+    };
+    Ok(match task {
+        Task::Decide(run, choice) => Some(desk.decide(&visitor, &run, choice).await?),
+        Task::Fix(key, wish) => Some(desk.start_fix(&visitor, address(&key)?, wish).await?),
+        Task::Triage(url) => Some(desk.start_triage(&visitor, readable, &url).await?),
+        Task::Reindex(key) => desk.reindex(&visitor, address(&key)?).await.map(|()| None)?,
+    })
 }
 
 async fn in_time(pending: Pending) -> Outcome {

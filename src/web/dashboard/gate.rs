@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::Dashboard;
 use super::desk::Task;
 use crate::bot::{Choice, Verdict, free_text};
-use crate::run::{Origin, PullEnd, RunId, Status};
+use crate::run::{Actor, Origin, PullEnd, RunId, Status};
 use crate::web::access::{OpenRun, Submitted, Viewer};
 use crate::web::page::{Page, Problem};
 
@@ -27,6 +27,9 @@ pub struct Gate {
     /// What an approval does, as the end of a sentence.
     pub effect: String,
     pub warnings: usize,
+    pub retried_as: Option<RunId>,
+    /// Someone else, in whose name alone a failed posting is resumed here.
+    pub resumer: Option<String>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -77,15 +80,20 @@ pub fn routes() -> Router<Dashboard> {
 }
 
 impl Gate {
-    pub fn of(open: &OpenRun) -> Self {
+    pub fn of(open: &OpenRun, retried_as: Option<RunId>) -> Self {
         let (run, viewer) = (open.journal.run(), &open.viewer);
         let (origin, is_triage, waits) = (&run.request.origin, run.is_triage(), run.status == Status::NeedsApproval);
         let is_done = matches!(run.pull_end, Some(PullEnd::Merged(_)))
             || matches!(run.status, Status::Committed | Status::Verified | Status::Reproduced);
+        // Once a pull request is closed, the runs for its further commits no longer stand in the way.
+        let is_retried = retried_as.is_some() && run.pull_end != Some(PullEnd::Closed);
+        let has_failed = run.status == Status::Approved && run.publish_failure.is_some();
+        let approver = run.triage.decided_by.as_ref().map(Actor::name);
+        let resumer = approver.filter(|approver| has_failed && !viewer.is_local() && *approver != viewer.name());
         let offers = Offers {
             approve: waits,
-            resume: run.status == Status::Approved && run.publish_failure.is_some(),
-            retry: !is_triage && (waits || run.status.is_final() && !is_done),
+            resume: has_failed && resumer.is_none(),
+            retry: !is_triage && !is_retried && (waits || run.status.is_final() && !is_done),
             revise: run.open_commit().is_some(),
             cancel: !run.status.is_final(),
         };
@@ -111,17 +119,28 @@ impl Gate {
             is_triage,
             effect,
             warnings: run.warnings().len(),
+            retried_as,
+            resumer: resumer.map(str::to_owned),
         }
     }
 
     pub fn is_offered(&self) -> bool {
-        self.withheld.is_some() || self.offers != Offers::default()
+        self.withheld.is_some() || self.retried_as.is_some() || self.offers != Offers::default()
     }
 
     /// Changes when the forms do.
     pub fn state(&self) -> String {
         let Offers { approve, resume, retry, revise, cancel } = self.offers;
-        let forms = [approve, resume, retry, revise, cancel, self.withheld.is_some()];
+        let forms = [
+            approve,
+            resume,
+            retry,
+            revise,
+            cancel,
+            self.withheld.is_some(),
+            self.retried_as.is_some(),
+            self.resumer.is_some(),
+        ];
         forms.map(|is_there| if is_there { "1" } else { "0" }).concat() + &self.shown
     }
 }

@@ -32,6 +32,7 @@ pub struct Dashboard {
 pub fn routes(dashboard: Dashboard) -> Router {
     let pages = Router::new().merge(activity::routes()).merge(run::routes()).fallback(async || Problem::not_found());
     let pages = pages.merge(gate::routes()).merge(new::routes()).merge(settings::routes());
+    let pages = pages.method_not_allowed_fallback(async || Problem::only_for_forms());
     let pages = pages.layer(middleware::from_fn(page::problems_as_json));
     dashboard.access.guarded(pages).layer(CatchPanicLayer::new()).with_state(dashboard)
 }

@@ -58,10 +58,11 @@ async fn page(
     let (whole, last) = (open.journal.log(), open.journal.log().head().seq);
     let earlier = query.get("at").map(|at| as_it_was(whole, at)).transpose()?;
     let log = earlier.as_ref().unwrap_or(whole);
-    let artifacts = what_is_left(&it.store, log).await?;
-    let view = View::new(log, &artifacts).pruned_at(it.store.pruned_at(&log.run().id).await?);
+    let (artifacts, damaged) = what_is_left(&it.store, log).await?;
+    let view = View::new(log, &artifacts).with_damaged(&damaged).pruned_at(it.store.pruned_at(&log.run().id).await?);
     let replayed = earlier.as_ref().and_then(|_| view.last_event());
-    let (viewer, gate, trace) = (&open.viewer, Gate::of(&open), traces::link(whole));
+    let (viewer, gate, trace) =
+        (&open.viewer, Gate::of(&open, it.store.retry_of(&log.run().id).await?), traces::link(whole));
     Ok(Page(Shown { viewer, run: log.run(), page: view.dashboard(), gate, replayed, last, trace }).into_response())
 }
 
@@ -72,16 +73,16 @@ fn as_it_was(log: &Log, at: &str) -> Result<Log, Problem> {
     })
 }
 
-/// A text that is lost must not take the rest of the evidence with it. The page says how many are.
-async fn what_is_left(store: &Store, log: &Log) -> Result<Artifacts, StoreError> {
-    let mut artifacts = Artifacts::new();
+/// A text that is lost must not take the rest of the evidence with it. Those that are come second.
+async fn what_is_left(store: &Store, log: &Log) -> Result<(Artifacts, Vec<Digest>), StoreError> {
+    let (mut artifacts, mut damaged) = (Artifacts::new(), Vec::new());
     for digest in report::on_the_page(log) {
         match store.artifacts([digest]).await {
-            Err(StoreError::DamagedArtifact(_)) => {}
+            Err(StoreError::DamagedArtifact(_)) => damaged.push(digest),
             found => artifacts.extend(found?),
         }
     }
-    Ok(artifacts)
+    Ok((artifacts, damaged))
 }
 
 /// Gives the number of the last event, at once and whenever it changes.

@@ -42,6 +42,9 @@ pub fn get(state: &mut State, request: &Request) -> Result<Answer, Answer> {
 }
 
 pub fn create(state: &mut State, request: &Request) -> Result<Answer, Answer> {
+    if !state.has_issues {
+        return Err(Answer::error(410, "Issues has been disabled in this repository."));
+    }
     let title = request.text("title")?;
     at_most(256, "title", title.chars().count())?;
     let number = state.open_issue(title, request.body["body"].as_str().unwrap_or_default());

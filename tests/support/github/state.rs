@@ -36,6 +36,7 @@ pub struct State {
     pub refuses_fetch_tokens: bool,
     /// Some plans have no draft pull requests.
     pub has_drafts: bool,
+    pub has_issues: bool,
     /// By login: `admin`, `maintain`, `write`, `triage` or `read`.
     pub roles: BTreeMap<String, &'static str>,
     pub tokens: Vec<Token>,
@@ -130,6 +131,7 @@ impl State {
             hides_edits: false,
             refuses_fetch_tokens: false,
             has_drafts: true,
+            has_issues: true,
             roles: BTreeMap::from([(MAINTAINER.to_owned(), "maintain")]),
             tokens: Vec::new(),
             issues: BTreeMap::new(),

@@ -3,16 +3,20 @@
 mod choice;
 mod start;
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
 
 pub use self::choice::{Choice, Verdict};
 use super::order::{Ask, Order};
 use super::{approve, cancel, reject, retry};
 use crate::bot::messages::Reply;
 use crate::github::{Address, GitHub, Visitor};
+use crate::repair::Fetcher;
 use crate::retrieval;
-use crate::run::{Caps, Cause, Origin, RunId, Status, Thread};
+use crate::run::{Caps, Cause, Origin, Run, RunId, Status, Thread};
 use crate::store::Store;
+use crate::workspace::{Git, Scratch};
 
 /// What takes forms. It runs no job, and so needs no sandbox.
 #[derive(Clone)]
@@ -20,6 +24,10 @@ pub struct Desk {
     pub store: Store,
     pub github: GitHub,
     pub caps: Caps,
+    pub max_queue: u64,
+    pub git: Git,
+    /// Where each process has its folder for checkouts.
+    pub work: PathBuf,
 }
 
 /// Why a form was not followed. Nothing has changed.
@@ -27,6 +35,8 @@ pub struct Desk {
 pub enum Refused {
     #[error("you do not have write access to the repository")]
     NoWriteAccess,
+    #[error("the queue is at its limit of {0} jobs")]
+    QueueFull(u64),
     #[error("{}", .0.cause)]
     Because(Cause),
 }
@@ -53,8 +63,7 @@ impl Desk {
         let prefix = Some(id.as_str());
         match choice.verdict {
             Verdict::Approve => {
-                let lends = run.is_triage() && matches!(run.status, Status::NeedsApproval | Status::Approved);
-                if lends {
+                if is_posted_as(run, &order)? {
                     self.store.lend_token(id, &visitor.token_lent_for(id)).await?;
                 }
                 let approved = approve::run(&order, prefix).await.and_then(followed);
@@ -66,8 +75,11 @@ impl Desk {
             Verdict::Reject { reason } => followed(reject::run(&order, prefix, reason).await?)?,
             Verdict::Cancel => followed(cancel::run(&order, prefix).await?)?,
             Verdict::Retry { hint } => {
+                self.insist_on_room().await?;
                 let order = order.with_default_branch().await?;
-                followed(retry::run(&order, None, prefix, hint).await?)?;
+                let scratch = Scratch::inside(&self.work).context("could not make a folder to work in")?;
+                let fetcher = Fetcher { git: &self.git, scratch: scratch.path() };
+                followed(retry::run(&order, fetcher, prefix, hint).await?)?;
                 let mut latest = id.clone();
                 while let Some(retry) = self.store.retry_of(&latest).await? {
                     latest = retry;
@@ -88,9 +100,27 @@ impl Desk {
         retrieval::catch_up(&self.store, &order.repo, None).await
     }
 
+    /// A form that makes work is turned away where a comment would be.
+    async fn insist_on_room(&self) -> Result<()> {
+        let jobs: i64 = self.store.census().await?.lanes.iter().map(|it| it.due + it.delayed + it.running).sum();
+        if jobs.cast_unsigned() < self.max_queue { Ok(()) } else { Err(Refused::QueueFull(self.max_queue).into()) }
+    }
+
     async fn order(&self, visitor: &Visitor, address: Address, issue: u64) -> Result<Order<'_>> {
         let ask = Ask::by_form(address, &visitor.login, issue);
         Ok(Order::checked(&self.store, &self.github, self.caps, ask).await?.ok_or(Refused::NoWriteAccess)?)
+    }
+}
+
+/// Whether the order's author lends a token. A triage goes out in nobody's name but its approver's.
+fn is_posted_as(run: &Run, order: &Order<'_>) -> Result<bool> {
+    match (run.status, &run.triage.decided_by) {
+        (Status::Approved, Some(approver)) if *approver != order.actor() => {
+            let cause = format!("`{}` has approved the draft already, so it is not posted as you.", approver.name());
+            let next_step = "If posting has failed, they can resume it here, or `/grappy approve` posts it as the App.";
+            Err(Refused::because(cause, next_step))
+        }
+        (status, _) => Ok(run.is_triage() && matches!(status, Status::NeedsApproval | Status::Approved)),
     }
 }
 

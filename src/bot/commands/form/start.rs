@@ -17,6 +17,7 @@ impl Desk {
     /// all else has been checked.
     pub async fn start_fix(&self, visitor: &Visitor, address: Address, wish: Wish) -> Result<RunId> {
         let order = self.order(visitor, address, 0).await?.with_default_branch().await?;
+        self.insist_on_room().await?;
         let base = branch(&order, order.default_branch().unwrap_or_default()).await.map_err(as_refused)?;
         let targets: Vec<_> = wish.targets.iter().map(|target| normalize_target(target)).collect();
         let pinned_files = suspects(&order, &base, &targets, wish.file.as_deref()).await.map_err(as_refused)?;
@@ -46,6 +47,7 @@ impl Desk {
             return Err(Refused::because(format!("`{name}` is not among your repositories here."), next_step));
         };
         let order = self.order(visitor, address, issue).await?.with_default_branch().await?;
+        self.insist_on_room().await?;
         Ok(triage::start(&order).await?.map_err(Refused::Because)?)
     }
 

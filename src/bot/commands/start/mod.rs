@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result};
 
 pub use self::ground::branch;
 use self::offers::Sources;
-pub use self::supplying::{file_meant, renew_command};
+pub use self::supplying::{file_meant, present_command};
 use super::Order;
 use crate::bot::messages::Reply;
 use crate::bot::syntax::{Body, Cap, Start, Verb};

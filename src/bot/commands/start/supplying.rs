@@ -8,8 +8,10 @@ use super::offers::{Content, Offer, Sources};
 use super::{Declined, Order, changes, declined};
 use crate::judge::{listed, nearest};
 use crate::python::path_of;
-use crate::repair::{Base as Checkout, Engine, Stop};
-use crate::run::{Aim, Artifact, Artifacts, Base, Cause, Request, Source, StoredFile, SuppliedTest, Supply};
+use crate::repair::{Base as Checkout, Fetcher, Stop};
+use crate::run::{
+    Aim, Artifact, Artifacts, Base, Cause, OracleCommand, Request, Source, StoredFile, SuppliedTest, Supply,
+};
 use crate::supply::{Overlay, Scope, Taken, too_long_to_show};
 use crate::workspace::Remote;
 
@@ -26,7 +28,7 @@ pub async fn supply(
     mut offers: Vec<Offer>,
     if_it_changes_code: Option<Base>,
 ) -> Result<Vec<Artifact>> {
-    let mut base = check_out(sources.order, sources.engine, request, &Artifacts::new()).await?;
+    let mut base = check_out(sources.order, sources.engine.into(), request, &Artifacts::new()).await?;
     // A pasted Python test is pytest's. No comment can give a command, or change one.
     let names_no_test = request.targets.is_empty() && !offers.iter().any(|it| matches!(it.content, Content::Blocks(_)));
     if names_no_test && let Some(command) = base.own_command().map_err(Declined)? {
@@ -44,7 +46,7 @@ pub async fn supply(
             *scope = Scope::Tests;
         } else if let Some(head) = if_it_changes_code {
             (*scope, request.base) = (Scope::Nothing, head);
-            base = check_out(sources.order, sources.engine, request, &Artifacts::new()).await?;
+            base = check_out(sources.order, sources.engine.into(), request, &Artifacts::new()).await?;
         }
     }
     let mut supplying = Supplying { overlay: overlay_on(&base, request), base: &base, request, artifacts: Vec::new() };
@@ -57,28 +59,29 @@ pub async fn supply(
 }
 
 /// A retry takes the command as the settings have it now, since it may be what was mended.
-pub async fn renew_command(
+pub async fn present_command(
     order: &Order<'_>,
-    engine: &Engine,
-    request: &mut Request,
-    artifacts: &Artifacts,
-) -> Result<Option<Cause>> {
-    let renewed = async {
-        let command = check_out(order, engine, request, artifacts).await?.own_command().map_err(Declined)?;
+    fetcher: Fetcher<'_>,
+    request: &Request,
+) -> Result<Result<OracleCommand, Cause>> {
+    let present = async {
+        let artifacts = order.store.artifacts(request.inherited()).await?;
+        let command = check_out(order, fetcher, request, &artifacts).await?.own_command().map_err(Declined)?;
         let next_step = "Put it back in `.github/grappy.toml`, or start a new run that names a test.";
         command.ok_or_else(|| declined("That run's oracle was the `command` setting, which is gone.", next_step))
     };
-    match renewed.await {
-        Ok(command) => request.judge_by(command),
-        Err(error) => return error.downcast().map(|Declined(cause)| Some(cause)),
-    }
-    Ok(None)
+    present.await.map(Ok).or_else(|error| error.downcast().map(|Declined(cause)| Err(cause)))
 }
 
-async fn check_out(order: &Order<'_>, engine: &Engine, request: &Request, artifacts: &Artifacts) -> Result<Checkout> {
+async fn check_out(
+    order: &Order<'_>,
+    fetcher: Fetcher<'_>,
+    request: &Request,
+    artifacts: &Artifacts,
+) -> Result<Checkout> {
     let repo = &order.repo;
     let remote = Remote::Http { url: repo.git_url(), token: repo.fetch_token().await? };
-    Checkout::fetch(engine, request, artifacts, &remote).await.map_err(|stop| match stop {
+    Checkout::fetch(fetcher, request, artifacts, &remote).await.map_err(|stop| match stop {
         Stop::End(ending) => ending.cause().map_or(anyhow::anyhow!("no base"), |cause| Declined(cause.clone()).into()),
         Stop::Setback(error) => error,
         Stop::Store(error) => error.into(),

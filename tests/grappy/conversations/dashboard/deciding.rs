@@ -5,8 +5,12 @@ use serde_json::json;
 use super::super::triaging::{REPORT, diagnosing, draft, posted};
 use super::super::{TITLE, shop_at_the_gate};
 use super::{READER, count, site, with_sign_in};
+use crate::command::fee_fix;
 use crate::support::github::{Fault, MAINTAINER};
+use crate::support::model::{Reply, Role};
+use crate::support::project::{fixture, grappy_command};
 use crate::support::visitor::Visitor;
+use crate::support::world::World;
 
 #[test]
 fn an_approval_takes_its_own_form_the_tree_that_was_shown_and_write_access_at_that_moment() {
@@ -19,7 +23,7 @@ fn an_approval_takes_its_own_form_the_tree_that_was_shown_and_write_access_at_th
     assert!(!reader.get(&page).says(200, "Deciding takes write access").text.contains("/gate/"));
 
     let form = [("shown", tree.as_str()), ("form_token", &token)];
-    maintainer.get(&approve).says(405, "");
+    maintainer.get(&approve).says(405, "Nothing was changed");
     maintainer.send(&approve, &[], Some(&form[..1])).says(403, "another site");
     maintainer.send(&approve, &[], Some(&[form[0], ("form_token", &reader.form_token())])).says(403, "another site");
     for header in [("sec-fetch-site", "same-site"), ("origin", "https://other.example")] {
@@ -66,6 +70,8 @@ fn a_rejection_keeps_its_reason_a_retry_its_hint_and_a_cancellation_its_author()
     assert_eq!(issue.run().events("approval_decision")[0].1["reason"], "Too narrow.\nSee the cart.");
 
     let retry = press("retry", "Look at the cart.").leads_to();
+    let page = maintainer.get(gate.trim_end_matches("/gate"));
+    assert!(!page.says(200, &format!("href=\"{retry}\"")).text.contains("/gate/retry"));
     press("retry", "").says(409, "has been retried already");
     maintainer.submit(&format!("{retry}/gate/retry"), &[]).says(409, "has not ended");
     assert_eq!(maintainer.submit(&format!("{retry}/gate/cancel"), &[]).leads_to(), retry);
@@ -74,6 +80,27 @@ fn a_rejection_keeps_its_reason_a_retry_its_hint_and_a_cancellation_its_author()
     assert_eq!(retry.events("run_ended")[0].0, "github:maintainer");
     world.settle();
     assert!(issue.status_comments()[0].contains("Too narrow.") && issue.replies().is_empty());
+}
+
+#[test]
+fn a_retry_reads_the_command_afresh_and_one_that_cannot_start_leaves_the_patch_waiting() {
+    let world = with_sign_in(World::new("acme/fee", &fixture("fee"), grappy_command));
+    world.model.script(Role::Coder, [Reply::text(fee_fix())]);
+    let (server, issue) = (site(&world), world.open_issue(TITLE, ""));
+    issue.comment(MAINTAINER, "/grappy fix");
+    world.settle();
+    let (maintainer, run) = (Visitor::signed_in(&server.url, MAINTAINER), issue.run());
+    let retry_with = |settings: &str| {
+        world.github.state().git.push_to_main(".github/grappy.toml", settings);
+        maintainer.submit(&format!("/runs/{}/gate/retry", run.id), &[("shown", &run.tested_tree())])
+    };
+    retry_with("").says(409, "which is gone");
+    assert_eq!(issue.run().status, "needs_approval");
+
+    retry_with("command = 'sh -e verify.sh'").leads_to();
+    let request = issue.runs()[1].request();
+    assert_eq!(request["targets"], json!(["sh -e verify.sh"]));
+    assert_eq!(request["retry"]["tried"][0]["run"], run.id);
 }
 
 #[test]
@@ -98,9 +125,13 @@ fn a_triage_that_is_approved_here_is_posted_as_its_approver_and_never_as_anyone_
     assert_eq!((posted(issue).len(), issue.run().events("publish_failed").len()), (0, 1));
     assert_eq!(count(&world, "lent_tokens"), 0);
 
+    world.github.state().roles.insert("colleague".to_owned(), "write");
+    let colleague = Visitor::signed_in(&server.url, "colleague");
+    assert!(!colleague.get(&page).says(200, "Only maintainer, who approved it").text.contains("/gate/approve"));
     let maintainer = Visitor::signed_in(&server.url, MAINTAINER);
     world.github.state().inject("issues/create-comment", Fault::LostAnswer, 1);
     approve(&maintainer);
+    colleague.submit(&format!("{page}/gate/approve"), &[("shown", &shown)]).says(409, "not posted as you");
     let (lent,) = world.query::<(Vec<u8>,)>("SELECT token FROM lent_tokens").remove(0);
     assert!(!String::from_utf8_lossy(&lent).contains("ghu_"));
     world.settle();

@@ -10,7 +10,9 @@ use crate::support::visitor::Visitor;
 
 #[test]
 fn a_form_that_is_refused_comes_back_whole_and_one_that_is_sent_twice_starts_one_run() {
-    let world = with_sign_in(shop());
+    let mut world = with_sign_in(shop());
+    // Two runs fill it.
+    world.settings.push(("GRAPPY_MAX_QUEUE", "4".into()));
     let server = site(&world);
     let [maintainer, reader, stranger] = [MAINTAINER, READER, STRANGER].map(|it| Visitor::signed_in(&server.url, it));
     let description = format!("{TITLE}\r\n\r\nAt <b>exactly</b> $50.");
@@ -29,6 +31,9 @@ fn a_form_that_is_refused_comes_back_whole_and_one_that_is_sent_twice_starts_one
     ] {
         send(&maintainer, &[field]).says(status, words).says(status, field.1).says(status, "&#60;b&#62;exactly");
     }
+    world.github.state().has_issues = false;
+    send(&maintainer, &[]).says(409, "has issues turned off").says(409, "&#60;b&#62;exactly");
+    world.github.state().has_issues = true;
     world.github.state().inject("issues/create", Fault::Outage, 1);
     let form = [("file", "pricing.py"), ("attempts", "2"), ("cost_usd", "$900")];
     send(&maintainer, &form).says(409, "may have been opened").says(409, "&#60;b&#62;exactly");
@@ -48,6 +53,14 @@ fn a_form_that_is_refused_comes_back_whole_and_one_that_is_sent_twice_starts_one
         (&request["issue"]["title"], &request["guidance"]),
         (&json!("Reported"), &json!("It is the comparison."))
     );
+
+    let (full, address) = ("limit of 4 jobs", format!("{}/acme/shop/issues/2", world.github.web_url()));
+    send(&maintainer, &[]).says(503, full).says(503, "&#60;b&#62;exactly");
+    maintainer.submit("/new/triage", &[("url", &address)]).says(503, full);
+    let gate = format!("/runs/{}/gate", reported.run().id);
+    maintainer.submit(&format!("{gate}/retry"), &[]).says(503, full);
+    maintainer.submit(&format!("{gate}/cancel"), &[]).leads_to();
+    assert_eq!((world.github.state().issues.len(), count(&world, "change_runs")), (2, 2));
 }
 
 #[test]
