@@ -39,6 +39,10 @@ spec:
           # Lets the service stop sending requests before the server stops taking them.
           lifecycle:
             preStop: { sleep: { seconds: 5 } }
+          # Named, so that no pod starts without it: each would make an SQLite database of its own.
+          env:
+            - name: GRAPPY_DATABASE_URL
+              valueFrom: { secretKeyRef: { name: grappy-settings, key: GRAPPY_DATABASE_URL } }
           envFrom:
             - secretRef: { name: grappy-settings }
             - configMapRef: { name: grappy-pods }

@@ -43,6 +43,10 @@ spec:
           resources:
             requests: { cpu: "2", memory: 4Gi, ephemeral-storage: 30Gi }
             limits: { memory: 10Gi }
+          # Named, so that no pod starts without it: each would make an SQLite database of its own.
+          env:
+            - name: GRAPPY_DATABASE_URL
+              valueFrom: { secretKeyRef: { name: grappy-settings, key: GRAPPY_DATABASE_URL } }
           envFrom:
             - secretRef: { name: grappy-settings }
             - configMapRef: { name: grappy-pods }

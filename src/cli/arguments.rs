@@ -8,7 +8,7 @@ use clap::{Arg, Args as _, CommandFactory as _, FromArgMatches as _, Parser};
 use super::app::APP_SETTINGS_FILE;
 use super::outcome::hinted;
 use super::settings::Settings;
-use super::{Command, config_file};
+use super::{Command, config_file, setting_value};
 
 /// Turns a failing Python test into a tested, approved patch.
 #[derive(Parser, Debug)]
@@ -21,31 +21,47 @@ pub struct Arguments {
     pub settings: Settings,
 }
 
+/// A setting may stand anywhere on the line.
 pub fn definition() -> clap::Command {
-    Arguments::command().mut_args(as_setting)
+    Arguments::command().mut_args(|arg| arg.global(true).hide_short_help(true).hide_env_values(true))
 }
 
 /// Returns the home folder too. Prints and exits on wrong usage and on `--help`.
 pub fn parse() -> Result<(Arguments, PathBuf)> {
-    let definition = definition();
-    let home = match definition.clone().get_matches().get_one::<PathBuf>("home") {
+    let definition = definition().mut_args(deaf_to_its_variable);
+    let typed = definition.clone().get_matches();
+    let settings = Settings::augment_args(clap::Command::new("settings"));
+    let variables = settings.get_arguments().filter_map(|arg| variable(arg).transpose()).collect::<Result<Vec<_>>>()?;
+    let set = || variables.iter().find(|(key, _)| key == "home").map(|(_, folder)| PathBuf::from(folder));
+    let home = match typed.get_one::<PathBuf>("home").cloned().or_else(set) {
         Some(home) => std::path::absolute(home)?,
         None => (std::env::home_dir().map(|home| home.join(".grappy")))
             .ok_or_else(|| hinted("there is no home folder to keep Grappy's data in", "Set GRAPPY_HOME."))?,
     };
-    let settings = Settings::augment_args(clap::Command::new("settings"));
     let read = |name| config_file::read(&home.join(name), &settings);
-    let file = [read(config_file::SETTINGS_FILE)?, read(APP_SETTINGS_FILE)?].concat();
-    let definition = definition.mut_args(|arg| match file.iter().find(|(key, _)| arg.get_long() == Some(key)) {
+    let given = [variables, read(config_file::SETTINGS_FILE)?, read(APP_SETTINGS_FILE)?].concat();
+    let definition = definition.mut_args(|arg| match given.iter().find(|(key, _)| arg.get_long() == Some(key)) {
         Some((_, value)) => arg.default_value(value.clone().leak() as &str),
         None => arg,
     });
     Ok((Arguments::from_arg_matches(&definition.get_matches())?, home))
 }
 
-/// A setting may stand anywhere on the line, and an empty variable is as good as none.
-fn as_setting(arg: Arg) -> Arg {
-    let is_empty = arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
-    let arg = arg.global(true).hide_short_help(true).hide_env_values(true);
-    if is_empty { arg.env(None) } else { arg }
+/// With its name. One that is not text can only be a path, and is left to clap.
+fn text_of_variable(arg: &Arg) -> Option<(&str, String)> {
+    let name = arg.get_env()?.to_str()?;
+    Some((name, std::env::var(name).ok()?))
+}
+
+/// Clap would take the value untidied, and blame a wrong one on a flag that nobody gave.
+fn deaf_to_its_variable(arg: Arg) -> Arg {
+    let Some((name, _)) = text_of_variable(&arg) else { return arg };
+    let help = format!("{} [env: {name}]", arg.get_help().map(ToString::to_string).unwrap_or_default());
+    arg.help(help).env(None)
+}
+
+/// What the setting's variable gives, by its flag's name.
+fn variable(arg: &Arg) -> Result<Option<(String, String)>> {
+    let Some((name, text)) = text_of_variable(arg).filter(|(_, text)| !text.is_empty()) else { return Ok(None) };
+    Ok(arg.get_long().map(str::to_owned).zip(setting_value::checked(arg, &text, name)?))
 }

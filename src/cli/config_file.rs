@@ -8,6 +8,7 @@ use clap::{Arg, Command};
 use toml::{Table, Value};
 
 use super::outcome::hinted;
+use super::setting_value;
 
 pub const SETTINGS_FILE: &str = "config.toml";
 
@@ -27,17 +28,18 @@ pub fn read(path: &Path, settings: &Command) -> Result<Vec<(String, String)>> {
         table.remove("caps");
         table.extend(caps);
     }
-    table.into_iter().map(|(key, value)| setting(path, settings, &key, value)).collect()
+    table.into_iter().filter_map(|(key, value)| setting(path, settings, &key, value).transpose()).collect()
 }
 
-fn setting(path: &Path, settings: &Command, key: &str, value: Value) -> Result<(String, String)> {
-    let name = key.replace('_', "-");
-    let known = || settings.get_arguments().filter(|arg| arg.get_id() != "home");
-    let Some(arg) = known().find(|arg| arg.get_long() == Some(&name)) else {
-        let nearest = known().filter_map(Arg::get_long).min_by_key(|known| strsim::damerau_levenshtein(known, &name));
-        let hint = format!("Did you mean `{}`? `grappy --help` lists them all.", nearest.unwrap_or(&name));
+fn setting(path: &Path, settings: &Command, key: &str, value: Value) -> Result<Option<(String, String)>> {
+    let (name, place) = (key.replace('_', "-"), format!("`{key}` in {}", path.display()));
+    let Some(arg) = settings.get_arguments().find(|arg| arg.get_long() == Some(&name)) else {
+        let hint = format!("Did you mean `{}`? `grappy --help` lists them all.", nearest(settings, key).unwrap_or(key));
         return Err(hinted(format!("{} has an unknown setting, `{key}`", path.display()), hint));
     };
+    if arg.get_id() == "home" {
+        return Err(hinted(format!("{place} cannot count, since the file is found by it"), "Set GRAPPY_HOME instead."));
+    }
     let text = match value {
         Value::String(text) => Some(text),
         Value::Integer(_) | Value::Float(_) | Value::Boolean(_) => Some(value.to_string()),
@@ -46,14 +48,15 @@ fn setting(path: &Path, settings: &Command, key: &str, value: Value) -> Result<(
         }
         _ => None,
     };
-    let alone = Command::new("setting")
-        .no_binary_name(true)
-        .arg(Arg::new("value").value_parser(arg.get_value_parser().clone()));
-    match text.filter(|text| alone.try_get_matches_from(["--", text]).is_ok()) {
-        Some(text) => Ok((name, text)),
-        None => {
-            let hint = format!("It takes one value: {}", arg.get_help().map(ToString::to_string).unwrap_or_default());
-            Err(hinted(format!("`{key}` in {} has a value that it cannot take", path.display()), hint))
-        }
-    }
+    let text = text.ok_or_else(|| setting_value::refusal(arg, &place, "it has to be one string or number"))?;
+    Ok(setting_value::checked(arg, &text, &place)?.map(|value| (name, value)))
+}
+
+/// People also write a variable's name for its key.
+fn nearest<'a>(settings: &'a Command, key: &str) -> Option<&'a str> {
+    let distance = |arg: &&Arg| {
+        let names = arg.get_long().into_iter().chain(arg.get_env().and_then(|variable| variable.to_str()));
+        names.map(|name| strsim::damerau_levenshtein(&name.to_lowercase(), &key.to_lowercase())).min()
+    };
+    settings.get_arguments().min_by_key(distance)?.get_long()
 }

@@ -74,7 +74,11 @@ impl Context {
 
     pub fn database(&self) -> Result<Database> {
         Ok(match &self.settings.database_url {
-            Some(url) => url.expose_secret().parse()?,
+            Some(url) => url.expose_secret().parse::<Database>().map_err(|error| {
+                let hint = "Check GRAPPY_DATABASE_URL. Percent-encode a password, as `%2F` for `/`, or give it in \
+                            PGPASSWORD. Write a path out, with no `~`.";
+                hinted(error.to_string(), hint)
+            })?,
             None => Database::Sqlite(self.home()?.join(DATABASE_FILE)),
         })
     }

@@ -32,6 +32,7 @@ mod runs;
 mod serve;
 mod serve_local;
 mod service;
+mod setting_value;
 mod settings;
 mod setup;
 mod show;

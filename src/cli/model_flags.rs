@@ -127,7 +127,7 @@ fn seat_args(seat: Seat) -> impl Iterator<Item = Arg> {
     let like_main = "; it has its own -url, -key and prices, named like those of --model";
     let help = match seat {
         Seat::Main => {
-            format!("The providers are {} [default: none, and the built-in search proposes]", provider_names())
+            format!("PROVIDER:NAME, with one of {} [default: none, and the built-in search proposes]", provider_names())
         }
         Seat::Planner => format!("Another model for plans{like_main}"),
         Seat::Coder => format!("Another model for patches{like_main}"),

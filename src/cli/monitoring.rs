@@ -97,6 +97,10 @@ impl Context {
 }
 
 impl Monitor {
+    pub fn listener(&self) -> Option<&TcpListener> {
+        self.0.as_ref()
+    }
+
     /// What a server's own listener has to answer. Metrics that have a listener of their own stay off the public one.
     pub fn public_routes(&self, store: &Store, stop: &CancellationToken) -> axum::Router {
         let health = monitor::health(store.clone(), stop.clone());
@@ -110,11 +114,6 @@ impl Monitor {
             tracing::info!("probes and metrics on http://{address}");
         }
         let routes = monitor::health(store.clone(), stop.clone()).merge(monitor::metrics(store.clone()));
-        let over = CancellationToken::new();
-        let working = async {
-            let _ends_the_listener = over.drop_guard_ref();
-            work.await
-        };
-        tokio::join!(web::serve(listener, routes, &over), working).1
+        web::serve_during([listener], routes, work).await
     }
 }

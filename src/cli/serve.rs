@@ -37,14 +37,18 @@ impl Serve {
             return Err(hinted("--poll would never ask GitHub anything", "Set GRAPPY_POLL_SECONDS to 1 or more."));
         }
         context.insist_on_a_sandbox()?;
-        let (github, store) = (context.github()?, context.store().await?);
-        let bot = if flags.workers > 0 { Some(context.bot(github.clone()).await?) } else { None };
-        let signer = key::public_key(context)?;
+        let (github, database, signer) = (context.github()?, context.database()?, key::public_key(context)?);
         let (listener, monitor) = (context.listen().await?, context.monitor().await?);
 
         let stop = service::begin(context)?;
-        tracing::info!(workers = flags.workers, poll = flags.poll, "listening on http://{}", listener.local_addr()?);
-        if context.settings.signing_key_file.is_none() && matches!(context.database()?, Database::Postgres(_)) {
+        let prepared = service::prepare([&listener].into_iter().chain(monitor.listener()), &stop, async {
+            let store = context.store_once_it_is_up().await?;
+            Ok((store, if flags.workers > 0 { Some(context.bot(github.clone()).await?) } else { None }))
+        });
+        let Some((store, bot)) = prepared.await? else { return Ok(Answer::Yes) };
+        let address = listener.local_addr()?;
+        tracing::info!(workers = flags.workers, poll = flags.poll, %database, "listening on http://{address}");
+        if context.settings.signing_key_file.is_none() && matches!(database, Database::Postgres(_)) {
             tracing::warn!("proofs are signed with this home's own key; give all servers one GRAPPY_SIGNING_KEY_FILE");
         }
         let routes = web::routes(store.clone(), github.owners().clone(), secret, signer)
@@ -55,6 +59,8 @@ impl Serve {
             async { stop.run_until_cancelled(Poller::new(store.clone(), github, flags.poll_every()?).run()).await };
         let working = async {
             let Some(bot) = bot else { return Ok(()) };
+            // A server whose workers have failed would go on taking commands, and obey none.
+            let _stops_the_rest = stop.drop_guard_ref();
             bot::work(bot, context.home()?, flags.workers, Until::Stopped, stop.clone()).await
         };
         let ((), worked, _) = monitor.during(&store, &stop, async { tokio::join!(receiving, working, polling) }).await;

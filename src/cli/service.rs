@@ -1,6 +1,10 @@
-//! What a process that runs unattended needs: a sandbox, a log, and a way to be stopped.
+//! What a process that runs unattended needs: a sandbox, a log, patience at its start, and a way to be stopped.
+
+use std::os::fd::AsFd as _;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
@@ -9,7 +13,12 @@ use super::outcome::hinted;
 use super::signals::stop_requested;
 use crate::bot::Bot;
 use crate::github::GitHub;
+use crate::store::{Store, StoreError};
+use crate::web;
 use crate::workspace::sandbox::SandboxChoice;
+
+const BETWEEN_TRIES: Duration = Duration::from_secs(1);
+const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(60);
 
 impl Context {
     /// The machine holds the App's key, and runs the code of every repository that installs the App.
@@ -19,6 +28,22 @@ impl Context {
             return Err(hinted("the bot never runs a repository's code without a sandbox", hint));
         }
         Ok(())
+    }
+
+    /// A database that starts with Grappy is often the slower of the two.
+    pub async fn store_once_it_is_up(&self) -> Result<Store> {
+        let mut complained: Option<Instant> = None;
+        loop {
+            let error = match self.store().await {
+                Err(error) if error.downcast_ref().is_some_and(StoreError::is_outage) => error.to_string(),
+                opened => return opened,
+            };
+            if complained.is_none_or(|at| at.elapsed() > BETWEEN_COMPLAINTS) {
+                tracing::error!(error, "waiting for the database");
+                complained = Some(Instant::now());
+            }
+            tokio::time::sleep(BETWEEN_TRIES).await;
+        }
     }
 
     pub async fn bot(&self, github: GitHub) -> Result<Bot> {
@@ -32,6 +57,17 @@ impl Context {
             public_url: self.settings.app.public_url.clone().map(Into::into),
         })
     }
+}
+
+/// Answers probes meanwhile, so that a wait or a long migration is not taken for death. `None` if a stop came first.
+pub async fn prepare<'a, T>(
+    listeners: impl IntoIterator<Item = &'a TcpListener>,
+    stop: &CancellationToken,
+    preparing: impl Future<Output = Result<T>>,
+) -> Result<Option<T>> {
+    let twin = |listener: &TcpListener| TcpListener::from_std(listener.as_fd().try_clone_to_owned()?.into());
+    let twins = listeners.into_iter().map(twin).collect::<Result<Vec<_>, _>>()?;
+    web::serve_during(twins, web::monitor::starting(), stop.run_until_cancelled(preparing)).await.transpose()
 }
 
 /// Starts the log. The token is cancelled by SIGTERM or Ctrl-C.

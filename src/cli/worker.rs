@@ -24,10 +24,17 @@ impl Worker {
             ));
         }
         context.insist_on_a_sandbox()?;
-        let (bot, monitor) = (context.bot(context.github()?).await?, context.monitor().await?);
+        let (github, database, monitor) = (context.github()?, context.database()?, context.monitor().await?);
 
         let stop = service::begin(context)?;
-        tracing::info!(workers, "working");
+        let prepared = service::prepare(monitor.listener(), &stop, async {
+            if !self.until_idle {
+                context.store_once_it_is_up().await?;
+            }
+            context.bot(github).await
+        });
+        let Some(bot) = prepared.await? else { return Ok(Answer::Yes) };
+        tracing::info!(workers, %database, "working");
         let until = if self.until_idle { Until::Idle } else { Until::Stopped };
         let working = bot::work(bot, context.home()?, workers, until, stop.clone());
         monitor.during(&context.store().await?, &stop, working).await?;

@@ -8,17 +8,22 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::any::AnyPoolOptions;
+use sqlx::migrate::MigrateError;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AnyConnection, AnyPool, Connection, Executor};
 
-use super::migrations;
+use super::outage::{self, in_time};
+use super::{StoreError, migrations};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
+/// A connection that answered this lately is not pinged again before it is used.
+const JUST_USED: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug)]
 pub enum Database {
@@ -26,7 +31,7 @@ pub enum Database {
     Postgres(SecretString),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Dialect {
     Sqlite,
     Postgres,
@@ -34,7 +39,7 @@ pub(super) enum Dialect {
 
 /// It does not quote the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
-#[error("expected `postgres://USER:PASSWORD@HOST/NAME`, or `sqlite:PATH` with the path of a file")]
+#[error("the database's URL is neither `postgres://USER:PASSWORD@HOST/NAME` nor `sqlite:PATH`")]
 pub struct BadDatabaseUrl;
 
 impl FromStr for Database {
@@ -42,17 +47,28 @@ impl FromStr for Database {
 
     fn from_str(url: &str) -> Result<Self, BadDatabaseUrl> {
         match url.split_once(':') {
-            Some(("postgres" | "postgresql", _)) if url.parse::<PgConnectOptions>().is_ok() => {
+            Some(("postgres" | "postgresql", _))
+                if url.parse::<PgConnectOptions>().is_ok() && !spills_password(url) =>
+            {
                 Ok(Self::Postgres(url.into()))
             }
             Some(("sqlite", rest)) if !rest.ends_with(":memory:") => {
                 let options: SqliteConnectOptions = url.parse().map_err(|_| BadDatabaseUrl)?;
                 let path = options.get_filename();
-                path.file_name().map(|_| Self::Sqlite(path.to_owned())).ok_or(BadDatabaseUrl)
+                let is_a_file = path.file_name().is_some() && !path.starts_with("~");
+                is_a_file.then(|| Self::Sqlite(path.to_owned())).ok_or(BadDatabaseUrl)
             }
             _ => Err(BadDatabaseUrl),
         }
     }
+}
+
+/// With a bare `/`, `?` or `#` in the password, the user would be taken for the host, and the rest be shown as a name.
+fn spills_password(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| {
+        let keys: String = url.query_pairs().map(|(key, _)| key).collect();
+        url.username().is_empty() && [url.path(), &keys, url.fragment().unwrap_or_default()].concat().contains('@')
+    })
 }
 
 /// Where it is, without credentials.
@@ -76,25 +92,51 @@ impl Database {
         }
     }
 
-    pub(super) async fn connect(&self) -> anyhow::Result<AnyPool> {
+    pub(super) async fn connect(&self) -> Result<AnyPool, StoreError> {
         sqlx::any::install_default_drivers();
-        match self {
-            Self::Sqlite(path) => connect_sqlite(std::path::absolute(path)?).await,
+        let connected = match self {
+            Self::Sqlite(path) => connect_sqlite(path).await,
             Self::Postgres(url) => connect_postgres(url.expose_secret()).await,
-        }
+        };
+        connected.map_err(|error| {
+            let cause = match error.downcast_ref() {
+                Some(MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _)) => Some(cause),
+                _ => error.downcast_ref(),
+            };
+            let place = self.to_string();
+            match (self, cause) {
+                (Self::Postgres(_), Some(cause)) if outage::may_come_up(cause) => {
+                    StoreError::Unreached { place, why: outage::in_words(cause) }
+                }
+                (Self::Postgres(_), Some(cause)) => StoreError::TurnedAway { place, why: outage::in_words(cause) },
+                _ => StoreError::Unopened { place, why: cause.map_or_else(|| error.to_string(), outage::in_words) },
+            }
+        })
     }
 }
 
 async fn connect_postgres(url: &str) -> anyhow::Result<AnyPool> {
     // A pool would try again until its timeout, and then report only that.
-    let probe = tokio::time::timeout(CONNECT_TIMEOUT, AnyConnection::connect(url));
-    probe.await.context("the server did not answer")??.close().await?;
-    let pool = AnyPoolOptions::new().connect_lazy(url)?;
+    in_time(CONNECT_TIMEOUT, AnyConnection::connect(url)).await?.close().await?;
+    // After a failover, old connections may never answer. The pool's own pings would wait for them, and keep their
+    // places for ever.
+    let pool = AnyPoolOptions::new()
+        .test_before_acquire(false)
+        .before_acquire(|connection, it| {
+            Box::pin(async move { Ok(it.idle_for < JUST_USED || answers(connection).await?) })
+        })
+        .after_release(|connection, _| Box::pin(answers(connection)))
+        .connect_lazy(url)?;
     migrations::run(&pool, Dialect::Postgres).await?;
     Ok(pool)
 }
 
-async fn connect_sqlite(path: PathBuf) -> anyhow::Result<AnyPool> {
+async fn answers(connection: &mut AnyConnection) -> sqlx::Result<bool> {
+    in_time(PING_TIMEOUT, connection.ping()).await.map(|()| true)
+}
+
+async fn connect_sqlite(path: &Path) -> anyhow::Result<AnyPool> {
+    let path = std::path::absolute(path)?;
     let url = Url::from_file_path(&path).map_err(|()| anyhow!("the path cannot be written as a URL"))?;
     let pool = AnyPoolOptions::new()
         .after_connect(|connection, _| {

@@ -88,6 +88,12 @@ pub enum StoreError {
     Pruned(Digest),
     #[error("cannot open the database at {place}: {why}")]
     Unopened { place: String, why: String },
+    #[error("cannot reach the database at {place}: {why}; check that it runs, and that GRAPPY_DATABASE_URL is right")]
+    Unreached { place: String, why: String },
+    #[error(
+        "cannot use the database at {place}: {why}; GRAPPY_DATABASE_URL has to name one that exists, and its owner"
+    )]
+    TurnedAway { place: String, why: String },
     #[error("the system gave no random bytes: {0}")]
     NoRandomness(#[from] getrandom::Error),
     #[error("the database failed: {0}")]
@@ -119,10 +125,8 @@ pub struct Store {
 impl Store {
     /// Creates and migrates the database as needed. Several processes may do so at once.
     pub async fn open(database: &Database, redactor: Arc<Redactor>) -> Result<Self, StoreError> {
-        let unopened = |why: anyhow::Error| StoreError::Unopened { place: database.to_string(), why: why.to_string() };
-        let pool = database.connect().await.map_err(unopened)?;
         let store = Self {
-            pool,
+            pool: database.connect().await?,
             dialect: database.dialect(),
             redactor,
             database: Arc::new(database.clone()),

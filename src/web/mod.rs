@@ -14,7 +14,7 @@ use axum::routing::get;
 use secrecy::SecretString;
 
 pub use page::is_loopback;
-pub use server::serve;
+pub use server::{serve, serve_during};
 
 use crate::github::Owners;
 use crate::report::proof::PublicKey;

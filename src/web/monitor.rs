@@ -32,6 +32,12 @@ pub fn health(store: Store, stop: CancellationToken) -> Router {
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).with_state((store, stop))
 }
 
+/// For a process that lives, and can do nothing yet.
+pub fn starting() -> Router {
+    let not_yet = (StatusCode::SERVICE_UNAVAILABLE, "Grappy is starting, or waiting for its database.\n");
+    Router::new().route("/healthz", get("ok\n")).fallback(not_yet)
+}
+
 pub fn metrics(store: Store) -> Router {
     Router::new().route("/metrics", get(scrape)).with_state(Arc::new(Scraped { store, latest: Mutex::default() }))
 }

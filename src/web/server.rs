@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::serve::Listener;
+use futures_util::future::join_all;
 use hyper::server::conn::http1;
 use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -63,6 +64,21 @@ pub async fn serve(mut listener: TcpListener, routes: Router, stop: &Cancellatio
     .await;
     drop(listener);
     timeout(GRACE, async { while connections.tasks.join_next().await.is_some() {} }).await.ok();
+}
+
+/// Serves for as long as the work takes.
+pub async fn serve_during<T>(
+    listeners: impl IntoIterator<Item = TcpListener>,
+    routes: Router,
+    work: impl Future<Output = T>,
+) -> T {
+    let over = CancellationToken::new();
+    let working = async {
+        let _ends_the_serving = over.drop_guard_ref();
+        work.await
+    };
+    let serving = join_all(listeners.into_iter().map(|listener| serve(listener, routes.clone(), &over)));
+    tokio::join!(serving, working).1
 }
 
 impl Connections {

@@ -27,6 +27,7 @@ mod repair;
 mod retrieval;
 mod sandbox;
 mod search;
+mod settings;
 mod storage;
 mod suite;
 mod tools;

@@ -41,6 +41,7 @@ fn a_pruned_run_says_so_and_keeps_its_proof_and_a_backup_brings_all_back() {
     let red = events.find(|event| event["kind"] == "repro_attempted").unwrap()["seq"].to_string();
 
     assert_refused(at(&project, "mistyped", &["database", "backup", "../saved"]), "there is no database at");
+    assert_refused(old(&["database", "backup", "../saved", "--signing-key-file=gone.pem"]), "no key at gone.pem");
     let saved = old(&["database", "backup", "../saved", "--json"]).exits(0).json();
     assert_eq!(json!([saved["runs"], saved["files"]]), json!([1, ["signing-key.pem", "config.toml"]]));
     assert_refused(old(&["database", "backup", "../saved"]), "is not empty");

@@ -54,6 +54,11 @@ impl Proxy {
         self.state.lock().unwrap().cuts.push((words, cut));
     }
 
+    /// Closes so many new connections.
+    pub fn refuse(&self, refusals: u32) {
+        self.state.lock().unwrap().refusals = refusals;
+    }
+
     pub fn cuts_to_come(&self) -> Vec<(&'static str, Cut)> {
         self.state.lock().unwrap().cuts.clone()
     }

@@ -47,7 +47,8 @@ struct Worker {
 
 /// Returns once every job that it began is finished or handed back.
 pub async fn work(bot: Bot, home: &Path, runs_at_once: usize, until: Until, stop: CancellationToken) -> Result<()> {
-    let neighbours = Neighbours::join(home, bot.store.holder()).context("could not register in the home folder")?;
+    let neighbours = Neighbours::join(home, bot.store.holder())
+        .with_context(|| format!("could not register as a worker in {}", home.display()))?;
     let (bot, bell) = (Arc::new(bot), Notify::new());
     let (quick, slow) = (Crew::new(Lane::Quick, QUICK_JOBS_AT_ONCE), Crew::new(Lane::Slow, runs_at_once));
     let mut worker = Worker { bot: Arc::clone(&bot), quick, slow, until, stop };
@@ -65,7 +66,8 @@ impl Worker {
         let (mut changes, stop, mut complaint) = (self.bot.store.job_changes(), self.stop.clone(), None);
         while !stop.is_cancelled() {
             match in_time(&stop, self.look_for_work()).await {
-                Ok(true) => complaint = None,
+                Ok(true) if complaint.take().is_some() => tracing::info!("taking jobs again"),
+                Ok(true) => {}
                 Ok(false) => break,
                 Err(error) if self.until == Until::Idle => return Err(error),
                 Err(error) => {

@@ -41,6 +41,12 @@ pub struct Restore {
 impl Backup {
     pub async fn run(self, context: &Context) -> Result<Answer> {
         let (folder, database) = (&self.folder, context.existing_database()?);
+        let named = [&context.settings.signing_key_file, &context.settings.app.private_key_file];
+        if let Some(key) = named.into_iter().flatten().find(|key| !key.is_file()) {
+            let hint = "Give GRAPPY_SIGNING_KEY_FILE and GRAPPY_PRIVATE_KEY_FILE the paths that the keys have here.";
+            let key = context.redactor.redact(&key.to_string_lossy()).into_owned();
+            return Err(hinted(format!("there is no key at {key}, so the backup would lack it"), hint));
+        }
         let unwritable = || format!("could not write in {}", folder.display());
         fs::create_dir_all(folder).with_context(unwritable)?;
         if fs::read_dir(folder)?.next().is_some() {

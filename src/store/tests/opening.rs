@@ -66,7 +66,10 @@ fn urls_name_a_file_or_a_server() {
     assert_eq!(place("sqlite:///var/lib/grappy.db?mode=rwc").as_deref(), Some("/var/lib/grappy.db"));
     assert_eq!(place("sqlite:grappy.db").as_deref(), Some("grappy.db"));
     assert_eq!(place("postgresql://a:b@db:5433/runs").as_deref(), Some("postgres://db:5433/runs"));
-    for bad in ["mysql://db/runs", "grappy.db", "sqlite:", "sqlite::memory:", "postgres://db:port/runs"] {
+    assert_eq!(place("postgres://db/runs?user=me@acme").as_deref(), Some("postgres://db:5432/runs"));
+    let spilt = ["postgres://me:12/34@db/runs", "postgres://me:?34@db/runs", "postgres://me:#34@db/runs"];
+    let others = ["mysql://db/runs", "a.db", "sqlite:", "sqlite::memory:", "sqlite:~/a.db", "postgres://db:port/runs"];
+    for bad in spilt.into_iter().chain(others) {
         assert_eq!(place(bad), None, "{bad}");
     }
 }

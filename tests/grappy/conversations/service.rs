@@ -108,6 +108,15 @@ fn serve_does_not_start_without_what_it_needs() {
 }
 
 #[test]
+fn a_server_whose_workers_cannot_start_does_not_go_on_taking_commands() {
+    let world = shop();
+    std::fs::create_dir(world.path("home")).unwrap();
+    std::fs::write(world.path("home/workers"), "Not a folder.").unwrap();
+    let said = Output::of(world.grappy(&["serve", "--listen=127.0.0.1:0"]).env("GRAPPY_HOME", world.path("home")));
+    assert!(said.exits(2).stderr.contains("could not register as a worker"));
+}
+
+#[test]
 fn a_key_that_was_saved_on_windows_works() {
     let world = shop();
     let key = std::fs::read_to_string(world.path("app.pem")).unwrap();

@@ -31,7 +31,7 @@ pub use api::{Exchange, Fault};
 pub use auth::{APP_ID, private_key};
 pub use fates::Gone;
 pub use sign_in::{CLIENT_ID, CLIENT_SECRET};
-pub use state::{BOT, CheckRun, Comment, MAINTAINER, Memory, Pull, STRANGER, State, now};
+pub use state::{BOT, CheckRun, Comment, MAINTAINER, Memory, Pull, REPO_ID, STRANGER, State, now};
 
 use super::loopback::Loopback;
 

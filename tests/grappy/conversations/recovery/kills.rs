@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::invariants::has_sandbox;
-use super::{FIX, REPRO, Site, signal};
+use super::{FIX, REPRO, Site, pause};
 use crate::support::github::MAINTAINER;
 use crate::support::processes::Daemon;
 
@@ -72,7 +72,7 @@ fn nothing_outlives_a_worker_that_is_killed_with_its_supervisors(settings: &[(&'
     assert!(has_sandbox(&workspace));
     assert_eq!(site.containers_of(&workspace).is_empty(), settings.is_empty());
 
-    signal(&worker, Signal::SIGSTOP);
+    pause(&worker);
     for thread in std::fs::read_dir(format!("/proc/{}/task", worker.pid())).unwrap() {
         for child in std::fs::read_to_string(thread.unwrap().path().join("children")).unwrap().split_whitespace() {
             killpg(Pid::from_raw(child.parse().unwrap()), Signal::SIGKILL).ok();

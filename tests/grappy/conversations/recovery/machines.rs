@@ -1,4 +1,4 @@
-//! Several workers on PostgreSQL, of which some are paused or lost.
+//! Sharing work: between repositories, and between workers of which some are paused or lost.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -6,8 +6,8 @@ use std::time::Instant;
 use nix::sys::signal::Signal;
 use tokio::sync::Notify;
 
-use super::{FIX, MISTYPED, REPRO, Site, a_plan, signal};
-use crate::support::github::Fault;
+use super::{FIX, MISTYPED, REPRO, Site, a_plan, pause, signal};
+use crate::support::github::{Fault, REPO_ID};
 use crate::support::model::{Reply, Role};
 use crate::support::service::Server;
 
@@ -32,7 +32,10 @@ fn a_worker_that_was_paused_past_its_leases_appends_nothing_and_writes_nothing()
     site.github.wait_until("both answers are held", |state| {
         !state.calls_of("git/create-ref").is_empty() && state.calls_of("issues/list-comments").len() > looks
     });
-    signal(&paused, Signal::SIGSTOP);
+    // A fourth job could be paused with a write half sent, which nothing can call back.
+    let others = "jobs WHERE kind IN ('delivery', 'repair') OR subject IN (SELECT run_id FROM status_comments)";
+    site.until("it has only these three jobs", || site.count(&format!("{others} AND kind <> 'publish'")) == 1);
+    pause(&paused);
     answer.notify_one();
     site.github.state().held_answers.add_permits(2);
 
@@ -49,6 +52,24 @@ fn a_worker_that_was_paused_past_its_leases_appends_nothing_and_writes_nothing()
     site.assert_nothing_lost(&["pr_opened", "pr_opened", "unreproducible"]);
 }
 
+#[test]
+fn a_repository_with_many_runs_waiting_lets_another_go_first() {
+    let mut site = Site::lamp();
+    site.world.settings.push(("GRAPPY_WORKERS", "1".to_owned()));
+    site.github.state().refuses_fetch_tokens = true;
+    (0..3).for_each(|_| _ = site.ask(MISTYPED));
+    site.settle();
+    assert_eq!(site.count(&format!("jobs WHERE kind = 'repair' AND repo_key = 'github:{REPO_ID}'")), 3);
+    // The stand-in hosts one repository.
+    site.execute("UPDATE jobs SET repo_key = 'github:1' WHERE id = (SELECT MAX(id) FROM jobs WHERE kind = 'repair')");
+    let mut turns = site.query::<(String,)>("SELECT subject FROM jobs WHERE kind = 'repair' ORDER BY id");
+    turns.rotate_right(1);
+
+    site.github.state().refuses_fetch_tokens = false;
+    site.settle_after(3600);
+    assert_eq!(site.query::<(String,)>("SELECT id FROM change_runs ORDER BY updated_at"), turns);
+}
+
 /// With a home of its own, which starts empty.
 fn machine(site: &Site, name: &str) -> Server {
     let mut worker = site.grappy(&["worker"]);
@@ -61,7 +82,7 @@ fn stop_at_work(site: &Site, worker: &Server, name: &str) -> String {
     let holder = std::fs::read_dir(site.path(name).join("workers")).unwrap().next().unwrap().unwrap().file_name();
     let leases = format!("jobs WHERE lease LIKE '{}.%'", holder.display());
     site.until("it has a run in hand", || {
-        signal(worker, Signal::SIGSTOP);
+        pause(worker);
         let runs = "SELECT id FROM change_runs WHERE status IN ('reproducing', 'fixing') AND targets LIKE '%lamp%'";
         let is_at_work = site.count(&format!("{leases} AND kind = 'repair' AND subject IN ({runs})")) > 0;
         if !is_at_work {
@@ -91,9 +112,9 @@ fn opt_in_three_workers_finish_200_runs_while_one_is_killed_and_one_is_paused() 
 
     until_ended(40);
     let leases = stop_at_work(&site, &paused, "paused");
-    let pause = Instant::now();
+    let since = Instant::now();
     site.until("others have taken its jobs", || !site.is_done() && site.count(&leases) == 0);
-    println!("its jobs were taken over after {:.0?}", pause.elapsed());
+    println!("its jobs were taken over after {:.0?}", since.elapsed());
     signal(&paused, Signal::SIGCONT);
 
     until_ended(100);

@@ -18,6 +18,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
 use crate::support::github::MAINTAINER;
@@ -152,4 +153,10 @@ impl Site {
 
 fn signal(process: &Server, signal: Signal) {
     kill(Pid::from_raw(process.pid().cast_signed()), signal).unwrap();
+}
+
+/// On a busy machine, its threads run on for a while after the signal is sent.
+fn pause(process: &Server) {
+    signal(process, Signal::SIGSTOP);
+    waitpid(Pid::from_raw(process.pid().cast_signed()), Some(WaitPidFlag::WUNTRACED)).unwrap();
 }
