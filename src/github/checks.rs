@@ -108,7 +108,8 @@ impl Repository<'_> {
 
     /// `None` until other apps have check runs or statuses on the commit, and all of them have ended.
     pub async fn ci_of(&self, commit: &ObjectId) -> Result<Option<Ci>, Error> {
-        let (checks, statuses) = (self.checks_by_others(commit).await?, self.statuses_of(commit).await?);
+        let (checks, statuses) =
+            (self.checks_by_others(commit).await?, self.statuses_of(commit).await?.unwrap_or_default());
         let has_any = !checks.is_empty() || !statuses.is_empty();
         let mut ci = Ci { commit: commit.clone(), passed: Vec::new(), failed: Vec::new(), inconclusive: Vec::new() };
         for check in checks {

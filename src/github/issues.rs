@@ -10,6 +10,7 @@ use super::repository::Created;
 use super::transport::Call;
 use super::webhook::User;
 use super::{Error, GitHub, Repository};
+use crate::run::{ApprovedPosting, Posting};
 
 /// More than our clock and GitHub's can differ by.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
@@ -38,6 +39,11 @@ impl Comment {
         self.user.as_ref().is_some_and(User::is_bot)
             && self.performed_via_github_app.as_ref().is_none_or(|app| app.id == github.app_id)
     }
+
+    /// The App wrote it, in its own name or with a token that someone lent it.
+    fn is_through(&self, github: &GitHub) -> bool {
+        self.performed_via_github_app.as_ref().is_some_and(|app| app.id == github.app_id)
+    }
 }
 
 impl Repository<'_> {
@@ -49,9 +55,31 @@ impl Repository<'_> {
 
     /// Our own comment that begins with `marker`, if we have written one since then.
     pub async fn find_comment(&self, issue: u64, marker: &str, since: Timestamp) -> Result<Option<u64>, Error> {
+        self.find_marked(issue, marker, since, |comment| comment.is_by(self.github)).await
+    }
+
+    /// The same for an approved comment, which an earlier try may have written in another's name than this one would.
+    pub(super) async fn find_approved_comment(&self, approved: &ApprovedPosting<'_>) -> Result<Option<u64>, Error> {
+        let run = approved.run();
+        let is_trusted = |comment: &Comment| {
+            let approver = run.triage.decided_by.as_ref().zip(comment.user.as_ref());
+            comment.is_by(self.github)
+                || comment.is_through(self.github)
+                || approver.is_some_and(|(approver, author)| approver.name() == author.login)
+        };
+        self.find_marked(approved.issue(), &Posting::marker(&run.id), run.created_at, is_trusted).await
+    }
+
+    async fn find_marked(
+        &self,
+        issue: u64,
+        marker: &str,
+        since: Timestamp,
+        is_trusted: impl Fn(&Comment) -> bool,
+    ) -> Result<Option<u64>, Error> {
         let call = Call::get(self.url(["issues", &issue.to_string(), "comments"]));
         let is_ours = |comment: &Comment| {
-            comment.is_by(self.github) && comment.body.as_ref().is_some_and(|body| body.starts_with(marker))
+            is_trusted(comment) && comment.body.as_ref().is_some_and(|body| body.starts_with(marker))
         };
         let pick = |page: Vec<Comment>| page.into_iter().find(is_ours).map(|comment| comment.id);
         self.search(call.with_query("since", &format!("{:.0}", since - CLOCK_SLACK)), pick).await

@@ -15,7 +15,8 @@ use super::statuses::Status;
 use super::tokens::Need;
 use super::transport::Call;
 use super::{Error, Repository};
-use crate::run::{Dossier, FailedCheck, LinkedPull, PullStage};
+use crate::pattern::pattern;
+use crate::run::{Dossier, FailedCheck, LinkedPull, PullStage, Unread, prose_of};
 
 const MOST_PULLS: usize = 5;
 /// Each number that the thread names, and that is in no list, takes a request.
@@ -74,20 +75,27 @@ impl Repository<'_> {
             None => PullStage::Closed,
         };
         let (mut passed, mut failed, mut has_checks_at_work) = (Vec::new(), Vec::new(), false);
+        let mut unread = BTreeSet::new();
         for check in self.checks_by_others(&pull.head.sha).await? {
             has_checks_at_work |= check.conclusion.is_none();
             if check.has_failed() {
                 let is_among = |most| state == PullStage::Open && failed.len() < most;
                 let is_marked = is_among(MOST_ANNOTATED_CHECKS) && check.output.annotations_count > 0;
                 let annotations = if is_marked { self.failures_marked_in(check.id).await? } else { Vec::new() };
-                let log = if is_among(MOST_LOGS) { self.failures_logged_by(&check).await? } else { None };
+                let mut log = None;
+                if let Some(job) = job_of(&check).filter(|_| is_among(MOST_LOGS)) {
+                    log = self.failures_logged_by(job).await?;
+                    unread.extend(log.is_none().then_some(Unread::Logs));
+                }
                 let output = lines([check.output.title, check.output.summary, check.output.text, log]);
                 failed.push(FailedCheck { name: check.name, output, annotations });
             } else if check.conclusion.as_deref() == Some("success") {
                 passed.push(check.name);
             }
         }
-        for Status { context: name, state, description } in self.statuses_of(&pull.head.sha).await? {
+        let statuses = self.statuses_of(&pull.head.sha).await?;
+        unread.extend((statuses.is_none() && state == PullStage::Open).then_some(Unread::Statuses));
+        for Status { context: name, state, description } in statuses.unwrap_or_default() {
             match state.as_str() {
                 "success" => passed.push(name),
                 "pending" => has_checks_at_work = true,
@@ -95,7 +103,7 @@ impl Repository<'_> {
             }
         }
         let Pull { number, title, head, .. } = pull;
-        Ok(LinkedPull { number, title, state, head: head.sha, passed, failed, has_checks_at_work })
+        Ok(LinkedPull { number, title, state, head: head.sha, passed, failed, has_checks_at_work, unread })
     }
 
     async fn failures_marked_in(&self, check: u64) -> Result<Vec<String>, Error> {
@@ -105,10 +113,8 @@ impl Repository<'_> {
         Ok(failures.map(|it| lines([it.title, it.message])).collect())
     }
 
-    /// `None` unless it is a job of GitHub Actions whose log is still kept, and may be read.
-    async fn failures_logged_by(&self, check: &Listed) -> Result<Option<String>, Error> {
-        let job = check.details_url.as_deref().and_then(|url| url.split_once("/actions/runs/")?.1.split_once("/job/"));
-        let Some(job) = job.and_then(|(_, job)| job.parse::<u64>().ok()) else { return Ok(None) };
+    /// `None` unless the log is still kept, and may be read.
+    async fn failures_logged_by(&self, job: u64) -> Result<Option<String>, Error> {
         let call = Call::get(self.url(["actions", "jobs", &job.to_string(), "logs"]));
         let need = Need::Optional { repo_id: self.address.repo_id, permission: "actions" };
         let log = match self.github.text_for(self.address.installation_id, need, &call).await {
@@ -123,19 +129,32 @@ impl Repository<'_> {
     }
 }
 
+/// If the check is a job of GitHub Actions.
+fn job_of(check: &Listed) -> Option<u64> {
+    check.details_url.as_deref()?.split_once("/actions/runs/")?.1.split_once("/job/")?.1.parse().ok()
+}
+
 fn lines(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 /// The issues and pull requests that a text names, of the repository whose page is `home` and of no other.
 fn numbers_in(text: &str, home: &str) -> Vec<u64> {
+    // A link's address counts and its label does not: an update of a dependency quotes that project's `#12`.
+    static LABEL: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[[^\[\]\n]*\]\(|>[^<]*</a>"));
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:(?:^|[^\w/&])#|(?<repo>https?://[^\s()<>]+?)/(?:issues|pull)/)(?<number>[0-9]+)\b")
-            .expect("the pattern is valid")
+        let (short, url) = (r"(?:^|[^\w/&])(?:#|GH-|(?<name>[\w.-]+/[\w.-]+)#)", r"(?<page>https?://[^\s()<>]+?)");
+        pattern(&format!(r"(?:{short}|{url}/(?:issues|pull)/)(?<number>[0-9]+)\b"))
     });
-    let is_here =
-        |found: &regex::Captures<'_>| found.name("repo").is_none_or(|it| it.as_str().eq_ignore_ascii_case(home));
-    REFERENCE.captures_iter(text).filter(is_here).filter_map(|found| found["number"].parse().ok()).collect()
+    let home = home.to_lowercase();
+    let is_here = |found: &regex::Captures<'_>| {
+        let written = |part| found.name(part).map(|it| it.as_str().to_lowercase());
+        written("page").is_none_or(|page| page == home)
+            && written("name").is_none_or(|it| home.ends_with(&format!("/{it}")))
+    };
+    let prose = prose_of(text);
+    let prose = LABEL.replace_all(&prose, " ");
+    REFERENCE.captures_iter(&prose).filter(is_here).filter_map(|found| found["number"].parse().ok()).collect()
 }
 
 #[cfg(test)]
@@ -147,5 +166,12 @@ mod tests {
         let text =
             "#1, other/shop#2, (https://git.example/Acme/shop/pull/3/files), https://git.example/x/y/issues/4 #5f";
         assert_eq!(numbers_in(text, "https://git.example/acme/shop"), [1, 3]);
+    }
+
+    #[test]
+    fn a_number_links_only_where_github_links_it() {
+        let text = "<!-- Fixes #1 -->\r\n```\r\n#2 0x7f in main\r\n```\r\n`#3`, <a href=\"https://git.example/x/y/pull/4\">#4</a>, \
+            [#5](https://git.example/x/y/pull/5), [#6](https://git.example/acme/shop/pull/6), GH-7 and acme/shop#8";
+        assert_eq!(numbers_in(text, "https://git.example/acme/shop"), [6, 7, 8]);
     }
 }

@@ -5,15 +5,14 @@ use serde_json::json;
 
 use super::transport::Call;
 use super::{Error, Repository};
-use crate::run::{ApprovedPosting, FailedLabel, Labelling, Posting};
+use crate::run::{ApprovedPosting, FailedLabel, Labelling};
 
 impl Repository<'_> {
     /// Gives the comment's id. Safe to repeat: the comment of a try whose answer was lost is found again.
     pub async fn post_comment(&self, approved: &ApprovedPosting<'_>) -> Result<u64, Error> {
-        let (run, issue) = (approved.run(), approved.issue());
-        match self.find_comment(issue, &Posting::marker(&run.id), run.created_at).await? {
+        match self.find_approved_comment(approved).await? {
             Some(id) => Ok(id),
-            None => self.create_comment(issue, &approved.posting().comment).await,
+            None => self.create_comment(approved.issue(), &approved.posting().comment).await,
         }
     }
 

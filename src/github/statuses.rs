@@ -20,13 +20,14 @@ pub(super) struct Status {
 }
 
 impl Repository<'_> {
-    /// The latest of each name. There are none without the permission to read them.
-    pub(super) async fn statuses_of(&self, commit: &ObjectId) -> Result<Vec<Status>, Error> {
+    /// The latest of each name. `None` without the permission to read them.
+    pub(super) async fn statuses_of(&self, commit: &ObjectId) -> Result<Option<Vec<Status>>, Error> {
         let call = Call::get(self.url(["commits", commit.as_str(), "status"])).first_page();
         let need = Need::Optional { repo_id: self.address.repo_id, permission: "statuses" };
         let page = self.github.send_if_granted::<Statuses>(self.address.installation_id, need, &call).await?;
-        let mut statuses = page.map(|page| page.statuses).unwrap_or_default();
-        statuses.sort_by(|one, other| one.context.cmp(&other.context));
-        Ok(statuses)
+        Ok(page.map(|Statuses { mut statuses }| {
+            statuses.sort_by(|one, other| one.context.cmp(&other.context));
+            statuses
+        }))
     }
 }

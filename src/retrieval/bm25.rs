@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::terms::{self, Terms, shown, terms};
+use super::terms::{self, Terms, terms};
 use super::{Query, rarity};
+use crate::run::own_words;
 
 /// `docs/figures.md` says how it was measured. Measure it again after any change to this file or to the terms.
 pub const FLOOR: f64 = 0.15;
@@ -51,7 +52,7 @@ impl Bm25 {
 
     /// Of each passage in turn: against the title, or the title with the body, whichever is higher.
     pub fn scores(&self, query: &Query) -> Vec<Score> {
-        let (title, body) = (terms(&query.title), terms(&shown(&query.body)));
+        let (title, body) = (terms(&query.title), terms(&own_words(&query.body)));
         let of_title: Vec<_> = title.keys().map(|term| (term.as_str(), self.rarity(term))).collect();
         let (of_body, unmatched) = self.telling(&body, &title);
         let (short, long) = (self.shares(&of_title, 0.0), self.shares(&[of_title, of_body].concat(), unmatched));
@@ -129,6 +130,20 @@ mod tests {
         let clears = |title: &str| shelf.scores(&Query { title: title.into(), ..Query::default() })[0].clears_floor();
         assert!(!clears("Bluetooth pairing stalls with ValueError on an empty name"));
         assert!(clears("Redeeming a coupon stalls with ValueError on an empty name"));
+    }
+
+    #[test]
+    fn a_form_is_no_likeness_even_if_only_one_closed_issue_has_it() {
+        let form = |words: &str| {
+            format!(
+                "### Checklist\n\n- [x] I searched the tracker for duplicates, and agree to the Code of Conduct\n\n\
+                ### Summary\n\n{words}\n\n### Screenshots\n\n_No response_"
+            )
+        };
+        let mut shelf = Bm25::default();
+        shelf.add(&terms::written("Sales tax", &form("It is rounded down.")));
+        let clears = |words| shelf.scores(&Query { body: form(words), ..Query::default() })[0].clears_floor();
+        assert!(!clears("Bluetooth stalls.") && clears("The sales tax is rounded."));
     }
 
     #[test]

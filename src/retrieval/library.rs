@@ -7,11 +7,10 @@ use tokio::task::spawn_blocking;
 
 use super::meaning::Meanings;
 use super::ranking::{Ranked, Stack};
-use super::terms::shown;
 use super::traceback::Layout;
 use super::{Query, code, runs};
 use crate::model::Embedder;
-use crate::run::{Hit, Listing, MappedFrame, ObjectId, Origin, Provenance, Redactor};
+use crate::run::{Hit, Listing, MappedFrame, ObjectId, Origin, Provenance, Redactor, as_shown, own_words};
 use crate::store::{Card, Shelf, Shelves, Store};
 use crate::workspace::Repo;
 
@@ -72,8 +71,9 @@ impl<'a> Library<'a> {
     }
 
     pub async fn search(&self, query: &Query) -> Result<Found> {
-        let text = format!("{}\n{}", query.title, shown(&query.body));
-        let (frames, mut notes) = (self.frames(&text), self.gaps.clone());
+        let text = format!("{}\n{}", query.title, own_words(&query.body));
+        let (frames, mut notes) =
+            (self.frames(&format!("{}\n{}", query.title, as_shown(&query.body))), self.gaps.clone());
         let mut likeness = None;
         if let Some(meanings) = &self.meanings {
             likeness = meanings.likeness_to(&self.shelves, self.redactor.redact(&text).into_owned()).await?;

@@ -7,6 +7,7 @@ use regex::Regex;
 use rust_stemmers::{Algorithm, Stemmer};
 
 use crate::locate::words;
+use crate::pattern::pattern;
 
 /// A title or a function's name says more than a word of the text.
 const TITLE_WEIGHT: u32 = 3;
@@ -21,24 +22,20 @@ const EMPTY_WORDS: &str = "about after again all also am an and any are as at be
 
 static EMPTY: LazyLock<HashSet<&str>> = LazyLock::new(|| EMPTY_WORDS.split(' ').collect());
 
-/// An issue template's instructions, which nobody sees.
-static HIDDEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)<!--.*?-->").expect("the pattern is valid"));
+/// Chinese, Japanese and Korean run on into a name from the code with no space between.
+static UNSPACED: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+"));
 
 /// How often each term occurs.
 pub type Terms = BTreeMap<String, u32>;
 
 pub fn terms(text: &str) -> Terms {
     let mut counts = BTreeMap::<String, u32>::new();
-    words(text).into_iter().for_each(|word| *counts.entry(word).or_default() += 1);
+    words(&UNSPACED.replace_all(text, " $0 ")).into_iter().for_each(|word| *counts.entry(word).or_default() += 1);
     let (stemmer, mut terms) = (Stemmer::create(Algorithm::English), Terms::new());
     for (word, count) in counts.iter().filter(|(word, _)| !EMPTY.contains(word.as_str())) {
         *terms.entry(stemmer.stem(word).into_owned()).or_default() += count;
     }
     terms
-}
-
-pub fn shown(markdown: &str) -> String {
-    HIDDEN.replace_all(markdown, "").replace("\r\n", "\n").trim().to_owned()
 }
 
 /// A passage's terms, as they are stored.
@@ -61,6 +58,7 @@ mod tests {
         let prose = terms("The parsed Headers");
         assert_eq!(Vec::from_iter(prose.keys()), ["header", "pars"]);
         assert!(prose.keys().all(|term| terms("def parse_header(self):").contains_key(term)));
+        assert!(terms("调用parse_header时出错").contains_key("header"));
     }
 
     #[test]

@@ -8,10 +8,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::bm25::{Bm25, Score};
 use super::ranking::Stack;
-use super::terms::{self, shown};
-use super::{Query, start_of};
+use super::{Query, start_of, terms};
 use crate::github::{self, PastChange, PastThread, Repository};
-use crate::run::{Digest, Origin, Provenance, Redactor};
+use crate::run::{Digest, Origin, Provenance, Redactor, as_shown};
 use crate::store::{Document, IndexState, Passage, Shelf, Shelves, Store, StoreError};
 
 const FRESH_FOR: SignedDuration = SignedDuration::from_mins(15);
@@ -144,7 +143,7 @@ impl Reader<'_> {
             return gone;
         }
         let is_partial = details.is_none();
-        let body = self.excerpt(&shown(thread.body.as_deref().unwrap_or_default()), BODY_BYTES);
+        let body = self.excerpt(&as_shown(thread.body.as_deref().unwrap_or_default()), BODY_BYTES);
         let reason = thread.state_reason.as_deref().filter(|reason| *reason != "completed");
         let reason = reason.map(|reason| format!("Closed as {}.", reason.replace('_', " ")));
         let parts = [Some(body), details, reason].into_iter().flatten().filter(|part| !part.is_empty());
@@ -157,7 +156,7 @@ impl Reader<'_> {
     fn ending(&self, remarks: &[String]) -> String {
         let is_ours = |remark: &&String| remark.contains("<!-- grappy:") || remark.trim_start().starts_with("/grappy");
         let last = remarks.iter().rev().filter(|remark| !is_ours(remark)).take(MOST_REMARKS);
-        let mut last: Vec<_> = last.map(|remark| self.excerpt(&shown(remark), REMARK_BYTES)).collect();
+        let mut last: Vec<_> = last.map(|remark| self.excerpt(&as_shown(remark), REMARK_BYTES)).collect();
         last.reverse();
         last.join("\n\n")
     }

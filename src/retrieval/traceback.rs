@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::pattern::pattern;
 use crate::python::Symbol;
 use crate::run::{MappedFrame, Provenance};
 
@@ -13,16 +14,21 @@ const MOST_FRAMES: usize = 20;
 /// Each is compared with every file, and a pasted log can name thousands.
 const MOST_TRIED: usize = 500;
 
-/// Python's own form, and that of pytest, IPython and rich.
+/// Python's own form, also inside a log's JSON, and that of pytest, IPython and rich.
 static FRAMES: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"(<\w+>|[\w.]+)";
-    let python = format!(r#"File ["“']([^"“”'\n]+\.py)["”'],\s+line\s+([0-9]+)(?:,\s+in\s+{name})?"#);
+    let python = format!(r#"File \\?["“']([^"“”\n]+?\.py)\\?["”'],\s+line\s+([0-9]+)(?:,?\s+in\s+{name})?"#);
     let others = format!(r"([\w./\\-]+\.py):([0-9]+)(?:[:,]? +in +{name})?");
-    Regex::new(&format!("{python}|{others}")).expect("the pattern is valid")
+    pattern(&format!("{python}|{others}"))
+});
+
+/// Python prints one of these before each traceback of a chain.
+static NEXT_TRACEBACK: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"Traceback \(most recent call last\)|During handling of the above exception|The above exception was the")
 });
 
 static STANDARD_LIBRARY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)/lib(?:64)?/python[0-9.]+t?/|/python[0-9]+/lib/").expect("the pattern is valid"));
+    LazyLock::new(|| pattern(r"(?i)/lib(?:64)?/python[0-9.]+t?/|/python[0-9]+/lib/"));
 
 /// The stretches of code in each file.
 #[derive(Default)]
@@ -41,15 +47,22 @@ impl Layout {
         }
     }
 
-    /// Innermost first, and each symbol once.
+    /// Innermost first, and each symbol once. Several tracebacks take turns, from the first, which is a chain's root
+    /// cause or the reporter's own.
     pub fn frames(&self, text: &str) -> Vec<MappedFrame> {
-        let written = FRAMES.captures_iter(text).filter_map(|found| {
-            let mut parts = found.iter().skip(1).flatten().map(|part| part.as_str());
-            Some((parts.next()?, parts.next()?.parse::<u32>().ok()?, parts.next()))
-        });
-        let (mut tried, mut found) = (HashSet::new(), HashSet::new());
-        let written = Vec::from_iter(written).into_iter().rev().filter(|frame| tried.insert(*frame)).take(MOST_TRIED);
-        let frames = written.filter_map(|(path, line, name)| self.frame(&path.replace('\\', "/"), line, name));
+        let (mut tried, mut mapped) = (HashSet::new(), Vec::new());
+        for traceback in NEXT_TRACEBACK.split(text) {
+            let written = FRAMES.captures_iter(traceback).filter_map(|found| {
+                let mut parts = found.iter().skip(1).flatten().map(|part| part.as_str());
+                Some((parts.next()?, parts.next()?.parse::<u32>().ok()?, parts.next()))
+            });
+            let written = Vec::from_iter(written).into_iter().rev();
+            let new = written.filter(|frame| tried.len() < MOST_TRIED && tried.insert(*frame));
+            let with_slashes = |path: &str| path.replace(r"\\", "/").replace('\\', "/");
+            mapped.extend(new.filter_map(|(path, line, name)| self.frame(&with_slashes(path), line, name)).enumerate());
+        }
+        mapped.sort_by_key(|(depth, _)| *depth);
+        let (frames, mut found) = (mapped.into_iter().map(|(_, frame)| frame), HashSet::new());
         frames.filter(|frame| found.insert((frame.path.clone(), frame.symbol.clone()))).take(MOST_FRAMES).collect()
     }
 
@@ -135,6 +148,8 @@ class Order:
         for pasted in [
             r#"  File "/home/a b/.venv/lib/python3.12/site-packages/shop/cart.py", line 5, in total"#,
             r#"> File "C:\Python312\Lib\site-packages\shop\cart.py", line 5, in total"#,
+            r#"File "C:\Users\O'Brien\shop\cart.py", line 5, in total"#,
+            r#"{"exc": "Traceback:\n  File \"D:\\app\\shop\\cart.py\", line 5, in total\n    return"}"#,
             "File “/app/shop/cart.py”, line 5,\r\nin total",
             r#"File "/app/src/shop/cart.py", line 5, in <genexpr>"#,
             "src/shop/cart.py:5: in total",
@@ -151,6 +166,27 @@ class Order:
         let pasted =
             "shop/cart.py:40: in <module>\nshop/io.py:2: in load\nshop/cart.py:70: in total\nshop/cart.py:71: in total";
         let expected = ["src/shop/cart.py:8 Order.total", "src/shop/io.py:2 load", "src/shop/cart.py:1 <module>"];
+        assert_eq!(frames(pasted), expected);
+    }
+
+    #[test]
+    fn the_root_cause_of_a_chain_comes_before_what_wrapped_it() {
+        let pasted = r#"Traceback (most recent call last):
+  File "/app/shop/cart.py", line 9, in total
+  File "/app/shop/cart.py", line 5, in total
+TypeError
+
+During handling of the above exception, another exception occurred:
+
+Traceback (most recent call last):
+  File "/app/bank/io.py", line 2, in load
+  File "/app/shop/io.py", line 2, in load"#;
+        let expected = [
+            "src/shop/cart.py:5 Cart.total",
+            "src/shop/io.py:2 load",
+            "src/shop/cart.py:9 Order.total",
+            "bank/io.py:2 load",
+        ];
         assert_eq!(frames(pasted), expected);
     }
 

@@ -1,6 +1,6 @@
 //! The three things that must hold of a diagnosis before it is proposed.
 
-use super::labels::is_descriptive;
+use super::labels::{is_descriptive, plain};
 use super::risk;
 use crate::run::{Checks, Citation, Diagnosis, Dossier, Redactor, Retrieval};
 
@@ -22,10 +22,12 @@ pub fn check(dossier: &Dossier, retrieval: &Retrieval, diagnosis: Option<&Diagno
     let security = risk::security(&all);
     let is_confidential = security.is_some();
     let told = security.or(risk::data_loss(&all)).map(|words| format!("It speaks of `{words}`."));
-    let is_calm = ["", "none", "low"].contains(&risk.to_lowercase().as_str());
+    let is_calm =
+        risk.is_empty() || ["none", "no", "n a", "low", "no risk", "low risk"].contains(&plain(risk).as_str());
     let risky = told.or((!is_calm).then(|| format!("The model sees a risk: `{risk}`.")));
 
-    let unknown = labels.iter().filter(|label| !is_descriptive(label));
+    // One that the issue has already is not added.
+    let unknown = labels.iter().filter(|label| !is_descriptive(label) && !dossier.labels.contains(label));
     let mut forbidden: Vec<_> = unknown.map(|label| format!("`{label}` is not a label that triage may add.")).collect();
     forbidden.extend(closed_to_posts(dossier));
     if Redactor::has_masked(&all) || Redactor::credentials_in(&all).next().is_some() {

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::labels::plain;
-use super::{as_shown, risk, texts};
+use super::{risk, texts};
 use crate::pattern::pattern;
-use crate::run::{Dossier, Route};
+use crate::run::{Dossier, Remark, Route, own_words, prose_of};
 
 /// With fewer, and no code or traceback, there is little to go on.
 const LEAST_WORDS: usize = 20;
@@ -29,7 +29,7 @@ pub fn route(dossier: &Dossier) -> (Route, String) {
 }
 
 fn mention(dossier: &Dossier, find: fn(&str) -> Option<String>) -> Option<String> {
-    let label = dossier.labels.iter().find(|label| find(&label.replace('_', " ")).is_some());
+    let label = dossier.labels.iter().find(|label| find(&plain(label)).is_some());
     let said = || texts(dossier).find_map(|text| find(&text)).map(|words| format!("The thread says `{words}`."));
     label.map(|label| format!("It has the label `{label}`.")).or_else(said)
 }
@@ -42,29 +42,35 @@ fn labels_at_odds(dossier: &Dossier) -> Option<String> {
 }
 
 fn people_at_odds(dossier: &Dossier) -> Option<String> {
-    static DENIES: LazyLock<Regex> = LazyLock::new(|| {
+    let mut latest: Vec<(&str, bool)> = Vec::new();
+    for (author, sees) in dossier.comments.iter().filter_map(|it| Some((it.author.as_str(), sees_the_fault(it)?))) {
+        latest.retain(|(earlier, _)| *earlier != author);
+        latest.push((author, sees));
+    }
+    let who = |stance| latest.iter().find(|(_, sees)| *sees == stance).map(|(author, _)| author);
+    Some(format!("`{}` does not see the fault, and `{}` does.", who(false)?, who(true)?))
+}
+
+/// By the comment's last word on it. A quotation, a wish and a question are none.
+fn sees_the_fault(remark: &Remark) -> Option<bool> {
+    static STANCE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?ix)\b(?: (?:can\s?not|could\s+not|(?:ca|could)n['’]?t|(?:unable|not\s+able)\s+to)\s+repro\w*
-                | works\s+(?:fine\s+)?for\s+me | (?:already|is|was)\s+fixed )\b",
+            r"(?imx-u) ^>(?u:.*)
+              | \b(?:hop\w+|until|when|once|if|whether|after|before)\s+(?:\w+\s+){0,3}(?:fixed|can\s+\w+)
+              | \b(?:already|is|was)\s+fixed(?:\s+\w+){0,3}\? | \bnot\s+the\s+same\b
+              | \b(?<no> (?:can\s?not|could\s+not|(?:ca|could)n(?u:['’])?t|(?:unable|not\s+able)\s+to)\s+repro\w*
+                  | works\s+(?:fine\s+)?for\s+me | (?:already|is|was)\s+fixed )\b
+              | \b(?<yes> can\s+(?:still\s+|also\s+|now\s+)?(?:repro\w*|confirm) | same\s+(?:here|problem|issue|error)
+                  | still\s+(?:happen|fail|occur|broken|see|get)\w* )\b",
         )
     });
-    static CONFIRMS: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?ix)\b(?: can\s+(?:still\s+|also\s+)?(?:repro\w*|confirm) | same\s+(?:here|problem|issue|error)
-                | still\s+(?:happen|fail|occur|broken|see|get)\w* )\b",
-        )
-    });
-    let who = |words: &Regex, other_than: Option<&str>| {
-        let mut others = dossier.comments.iter().filter(|remark| Some(remark.author.as_str()) != other_than);
-        others.find(|remark| words.is_match(&as_shown(&remark.body))).map(|remark| remark.author.as_str())
-    };
-    let denier = who(&DENIES, None)?;
-    Some(format!("`{denier}` does not see the fault, and `{}` does.", who(&CONFIRMS, Some(denier))?))
+    let stance = |said: regex::Captures<'_>| said.name("yes").map(|_| true).or(said.name("no").map(|_| false));
+    STANCE.captures_iter(&prose_of(&remark.body)).filter_map(stance).last()
 }
 
 fn ci_at_odds(dossier: &Dossier) -> Option<String> {
     static SAYS_RED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i)\b(?:CI|pipeline|workflow)\s+(?:\w+\s+){0,2}(?:fail\w*|red|broken)\b|\bfailing\s+CI\b")
+        pattern(r"(?i)\b(?:CI|GitHub Actions)\s+(?:\w+\s+){0,2}(?:fail\w*|red|broken)\b|\bfailing\s+CI\b")
     });
     let is_settled = dossier.open_pulls().all(|pull| pull.failed.is_empty() && !pull.has_checks_at_work);
     let green = dossier.open_pulls().find(|pull| is_settled && !pull.passed.is_empty())?;
@@ -78,10 +84,13 @@ fn failing_ci(dossier: &Dossier) -> Option<String> {
 }
 
 fn sparse(dossier: &Dossier) -> Option<String> {
-    let has_code = texts(dossier).any(|text| text.contains("```") || text.contains("Traceback (most recent"));
-    // A form's headings, checkboxes and empty fields are not the reporter's words.
-    let is_own = |line: &&str| !line.starts_with('#') && !line.starts_with("- [") && line.trim() != "_No response_";
-    let words_in = |text: &str| text.lines().filter(is_own).flat_map(str::split_whitespace).count();
-    let words: usize = texts(dossier).map(|text| words_in(&text)).sum();
+    // In a script that has no spaces, a word is about two characters.
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        let unspaced = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}";
+        pattern(&format!(r"[{unspaced}]{{1,2}}|[^\s{unspaced}]+"))
+    });
+    let own: Vec<_> = texts(dossier).map(|text| own_words(&text)).collect();
+    let has_code = own.iter().any(|text| text.contains("```") || text.contains("Traceback (most recent"));
+    let words = own.iter().flat_map(|text| WORD.find_iter(text)).take(LEAST_WORDS).count();
     (!has_code && words < LEAST_WORDS).then(|| format!("It has under {LEAST_WORDS} words, and no code or traceback."))
 }

@@ -25,6 +25,7 @@ fn pull(failed: Vec<FailedCheck>) -> LinkedPull {
         passed,
         failed,
         has_checks_at_work: false,
+        unread: [].into(),
     }
 }
 
@@ -50,33 +51,123 @@ fn each_route_wins_over_all_that_come_after_it() {
     }
 }
 
+#[track_caller]
+fn all_take(expected: Route, additions: &[&str]) {
+    let routed = additions.iter().map(|words| (words, route(&issue(&format!("{REPORT}\r\n\r\n{words}")))));
+    let astray: Vec<_> = routed.filter(|(_, (route, _))| *route != expected).collect();
+    assert!(astray.is_empty(), "{astray:#?}");
+}
+
 #[test]
-fn risk_is_found_in_the_words_that_people_use() {
-    let cases = [
-        ("See CVE-2024-12345", Route::Security),
-        ("The password is logged at start", Route::Security),
-        ("I can open another user's cart", Route::Security),
-        ("One can bypass the login", Route::Security),
-        ("Not a security issue, just SQL injection", Route::Security),
-        ("After the upgrade the records were silently lost", Route::DataLoss),
-        ("sync deletes all my files", Route::DataLoss),
-        ("<!-- Do not report a security vulnerability here -->", Route::Ordinary),
-        ("- [x] This is not a security vulnerability", Route::Ordinary),
-        ("The source forces DOS line endings", Route::Ordinary),
-    ];
-    for (words, expected) in cases {
-        assert_eq!(route(&issue(&format!("{REPORT}\n{words}"))).0, expected, "{words}");
+fn a_security_report_is_told_by_its_name_or_by_what_it_allows() {
+    all_take(
+        Route::Security,
+        &[
+            "See CVE-2024-12345",
+            "The password is logged at start",
+            "The API key ends up in the logs",
+            "I can open another user’s cart",
+            "The list shows other users' orders",
+            "By changing the id I get the invoices of other customers",
+            "One can bypass the login",
+            "Anyone can download the invoices",
+            "I can open /admin without logging in",
+            "You can log in with any password",
+            "A revoked token still works",
+            "The archive writes files outside the target directory",
+            "GET /static/../../etc/passwd answers 200",
+            "Name a product <script>alert(1)</script>",
+            "Search for ' OR '1'='1",
+            "Not a security issue, just **SQL** injection",
+            "Not sure if this is a security issue, so email me instead",
+            "If you think it is no security issue, note that an attacker gets each email",
+            "Run exploit.py",
+            "`<!--` starts an XSS that `-->` ends",
+            "### Is this a security issue?\r\n\r\nYes",
+            "- [x] This is a security issue",
+            "- [ ] Mend the XSS in the search",
+            "- [x] This is not a security issue\r\n\r\nAn attacker can use it.",
+            "搜索页存在XSS问题",
+            "Das ist eine Sicherheitslücke",
+            "Это уязвимость",
+        ],
+    );
+    for label in ["area/security", "type.security", "security_issue"] {
+        assert_eq!(route(&Dossier { labels: vec![label.into()], ..issue(REPORT) }).0, Route::Security, "{label}");
     }
 }
 
 #[test]
+fn lost_data_is_found_in_the_words_that_people_use() {
+    all_take(
+        Route::DataLoss,
+        &[
+            "After the upgrade the records were silently lost",
+            "sync deletes all my files",
+            "All my saved files were deleted",
+            "The export silently drops the last rows",
+            "I deleted one cart, and all orders are gone",
+            "It leaves a corrupted database",
+            "升级后数据丢失了",
+        ],
+    );
+}
+
+#[test]
+fn a_form_a_framework_or_a_harmless_sense_raises_no_alarm() {
+    all_take(
+        Route::Ordinary,
+        &[
+            "<!-- Do not report a security vulnerability here -->",
+            "- [x] This is not a security vulnerability",
+            "### Security\r\n\r\n- [X] This is **not** a security issue (security issues go through SECURITY.md)",
+            "- [x] I am not reporting a vulnerability\r\n- [x] I have read the security policy",
+            "### Is this a security issue?\r\n\r\n- [ ] Yes\r\n- [x] No",
+            "### Security impact\r\n\r\n_No response_\r\n\r\n### Does it cause data loss?\r\n\r\nNo",
+            "- [ ] This causes data loss\r\n- [ ] Security",
+            "> If you have found a security vulnerability, please email security@acme.example instead.",
+            r#"File "C:\env\Lib\site-packages\django\middleware\security.py", line 28, in __call__"#,
+            "'django.middleware.security.SecurityMiddleware', 'django.middleware.csrf.CsrfViewMiddleware'",
+            "pip install requests[security], and curl --insecure gives Strict-Transport-Security: max-age=1",
+            "The security group is open, and the social security number is valid",
+            "The source forces DOS line endings",
+            "The remote file is fine, and other users report it too, if anyone can see why",
+            "I deleted all files in the cache, and tried wiping the database",
+            "OperationalError: Lost connection to the database",
+            "It also crashes on a corrupt image. No data is lost",
+            "Deleted items still count",
+        ],
+    );
+}
+
+#[test]
+fn a_report_is_sparse_by_its_own_words_in_any_script() {
+    let form = "### What happened?\r\n\r\nBroken.\r\n\r\n### Log\r\n\r\n```shell\r\n\r\n```\r\n\r\n### Terms\r\n\r\n\
+        - [x] I have searched the open and the closed issues, have read the manual, and agree to the Code of Conduct";
+    assert_eq!(route(&issue(form)).0, Route::Sparse);
+    let chinese = "商店承诺订单满五十美元即可免运费，但是今天我的购物车正好是五十美元，结账时仍然被收取了运费。";
+    assert_eq!(route(&issue(chinese)).0, Route::Ordinary);
+}
+
+#[test]
 fn evidence_conflicts_between_two_people_or_with_the_checks() {
-    let said = |comments: [Remark; 2]| route(&Dossier { comments: comments.into(), ..issue(REPORT) }).0;
-    let denial = remark("ann", "I can’t reproduce this.");
-    assert_eq!(said([denial.clone(), remark("bob", "Same here.")]), Route::ConflictingEvidence);
-    assert_eq!(said([denial, remark("ann", "Now I can reproduce it.")]), Route::Ordinary);
-    let green = Dossier { pulls: vec![pull(Vec::new())], ..issue("CI is failing on #2") };
-    assert_eq!(route(&green).0, Route::ConflictingEvidence);
+    let conflicts = |comments: &[(&str, &str)]| {
+        let comments = comments.iter().map(|(author, body)| remark(author, body)).collect();
+        route(&Dossier { comments, ..issue(REPORT) }).0 == Route::ConflictingEvidence
+    };
+    let (denial, same) = (("ann", "I can’t reproduce this."), ("bob", "Same here."));
+    assert!(conflicts(&[denial, same]));
+    assert!(conflicts(&[("ann", "I can confirm that it is fixed."), ("bob", "> is fixed\r\n\r\nIt still fails.")]));
+    assert!(!conflicts(&[denial, same, ("ann", "Now I can reproduce it.")]));
+    assert!(!conflicts(&[denial, ("bob", "Tell us if you can reproduce it.")]));
+    for no_denial in
+        ["I hope this is fixed soon.", "Pinned until it is fixed.", "Maybe it was fixed in 2?", "> Works for me"]
+    {
+        assert!(!conflicts(&[same, ("ann", no_denial)]), "{no_denial}");
+    }
+    let with_green_checks = |body| route(&Dossier { pulls: vec![pull(Vec::new())], ..issue(body) }).0;
+    assert_eq!(with_green_checks("CI is failing on #2"), Route::ConflictingEvidence);
+    assert_eq!(with_green_checks("My pipeline fails to fit"), Route::Sparse);
 }
 
 #[test]
@@ -135,6 +226,8 @@ fn one_false_citation_among_true_ones_is_not_grounded() {
 
 #[test]
 fn a_model_can_raise_the_risk_and_cannot_lower_it() {
+    assert_eq!(checked(&issue(REPORT), |it| it.risk = "None.".into()), [true; 3]);
+    assert_eq!(checked(&issue(REPORT), |it| it.next_step = "Use `>=`. It has no security impact.".into()), [true; 3]);
     assert_eq!(checked(&issue(REPORT), |it| it.risk = "unsure".into()), [true, false, true]);
     assert_eq!(checked(&issue(REPORT), |it| it.cause = "It is a path traversal.".into()), [true, false, true]);
     assert_eq!(checked(&issue(REPORT), |it| it.questions.push("Was any data lost?".into())), [true, false, true]);
@@ -143,6 +236,8 @@ fn a_model_can_raise_the_risk_and_cannot_lower_it() {
 #[test]
 fn only_descriptive_labels_on_an_open_issue_are_permitted() {
     assert_eq!(checked(&issue(REPORT), |it| it.labels.push("automerge".into())), [true, true, false]);
+    let labelled = Dossier { labels: vec!["area: cart".into()], ..issue(REPORT) };
+    assert_eq!(checked(&labelled, |it| it.labels.push("area: cart".into())), [true; 3]);
     assert_eq!(checked(&Dossier { is_locked: true, ..issue(REPORT) }, |_| {}), [true, true, false]);
     assert_eq!(checked(&Dossier { is_open: false, ..issue(REPORT) }, |_| {}), [true, true, false]);
     let dossier = Dossier { known_labels: vec!["kind/bug".into(), "automerge".into()], ..issue(REPORT) };

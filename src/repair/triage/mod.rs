@@ -13,7 +13,7 @@ use super::findings::{Findings, Stop};
 use crate::retrieval::{Library, Query};
 use crate::run::{
     Aim, Analysis, Cause, Diagnosis, Dossier, Ending, Event, LinkedPull, Opinion, Posting, Retrieval, Role, Round,
-    Routing, Run, TriageStep,
+    Routing, Run, TriageStep, as_shown,
 };
 use crate::store::Journal;
 use crate::workspace::Remote;
@@ -89,7 +89,7 @@ impl Triaging<'_> {
         let (title, earlier) = (dossier.title.clone(), self.run().triage.rounds.last());
         let body = match (earlier, self.diagnosis()) {
             (None, _) => triage::whole_thread(dossier),
-            (_, Some(Diagnosis { cause, .. })) => format!("{}\n\n{cause}", triage::as_shown(&dossier.body)),
+            (_, Some(Diagnosis { cause, .. })) => format!("{}\n\n{cause}", as_shown(&dossier.body)),
             // A long thread can drown what its title says.
             (_, None) => String::new(),
         };

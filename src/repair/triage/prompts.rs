@@ -2,8 +2,8 @@
 
 use crate::repair::ask::Packed;
 use crate::repair::prompts::{Quote, Room, UNTRUSTED};
-use crate::run::{Dossier, Hit, Retrieval, Round, Route, Triage};
-use crate::triage::{as_shown, labels_on_offer};
+use crate::run::{Dossier, Hit, Retrieval, Round, Route, Triage, as_shown};
+use crate::triage::labels_on_offer;
 
 const DIAGNOSER: &str = include_str!("diagnoser.md");
 const CRITIC: &str = include_str!("critic.md");
@@ -16,6 +16,8 @@ const DIAGNOSIS: usize = 25;
 const THE_REST: usize = 100;
 
 const LATEST_COMMENTS: usize = 12;
+/// In a long thread, a shorter one is "+1" or "Any news?".
+const LEAST_COMMENT_BYTES: usize = 40;
 
 pub fn diagnoser(dossier: &Dossier, triage: &Triage, retrieval: &Retrieval, tokens: usize) -> Packed {
     let mut room = Room::new(tokens);
@@ -52,7 +54,9 @@ pub fn critic(dossier: &Dossier, round: &Round, tokens: usize) -> Packed {
 
 fn thread(room: &mut Room, dossier: &Dossier) -> String {
     let issue = Quote::new("issue", format!("{}\n\n{}", dossier.title, as_shown(&dossier.body)));
-    let latest = &dossier.comments[dossier.comments.len().saturating_sub(LATEST_COMMENTS)..];
+    let is_long = dossier.comments.len() > LATEST_COMMENTS;
+    let telling = Vec::from_iter(dossier.comments.iter().filter(|it| !is_long || it.body.len() >= LEAST_COMMENT_BYTES));
+    let latest = &telling[telling.len().saturating_sub(LATEST_COMMENTS)..];
     let comments = latest.iter().map(|it| Quote::new(format!("comment by {}", it.author), as_shown(&it.body)));
     room.section("The issue", ISSUE, [issue]) + &room.section("Its comments", COMMENTS, comments)
 }

@@ -18,7 +18,7 @@ struct Written {
     #[serde(default)]
     next_step: Value,
     #[serde(default)]
-    citations: Vec<Value>,
+    citations: Value,
     #[serde(default)]
     questions: Value,
     #[serde(default)]
@@ -42,13 +42,22 @@ fn read(written: Written) -> Diagnosis {
         source: text_in(cited["source"].clone()).trim_matches('`').to_owned(),
         quote: text_in(cited["quote"].clone()),
     };
+    let citations = match written.citations {
+        Value::Array(all) => all,
+        Value::Null => Vec::new(),
+        one => vec![one],
+    };
     Diagnosis {
         cause: text_in(written.cause),
         next_step: text_in(written.next_step),
-        citations: written.citations.into_iter().take(MOST_ITEMS).map(citation).collect(),
+        citations: citations.into_iter().take(MOST_ITEMS).map(citation).collect(),
         questions: sentences(written.questions).into_iter().take(MOST_ITEMS).collect(),
         labels: sentences(written.labels),
-        risk: if written.risk == true { "yes".to_owned() } else { text_in(written.risk) },
+        risk: match written.risk {
+            // A flag or a score is no word, and must not read as no risk.
+            risk @ (Value::Bool(true) | Value::Number(_) | Value::Object(_)) => text_in(risk.to_string().into()),
+            risk => text_in(risk),
+        },
         test: written
             .test
             .as_str()
@@ -84,8 +93,10 @@ mod tests {
             "risk": true, "test": "```python\ndef test_a():\n    assert 0\n```"}"#;
         let found = read(reply).unwrap();
         assert_eq!(found.citations.iter().map(|it| &it.source).collect::<Vec<_>>(), ["", "a.py:1-2"]);
-        assert_eq!((found.labels, found.risk), (vec!["bug".to_owned()], "yes".to_owned()));
+        assert_eq!((found.labels, found.risk), (vec!["bug".to_owned()], "true".to_owned()));
         assert_eq!(found.test.unwrap(), "def test_a():\n    assert 0\n");
+        let odd = read(r#"{"cause": "X.", "citations": {"source": "a.py"}, "risk": {"security": true}}"#).unwrap();
+        assert_eq!((&*odd.citations[0].source, &*odd.risk), ("a.py", r#"{"security":true}"#));
         assert_eq!(read("It is probably the cache."), None);
     }
 }

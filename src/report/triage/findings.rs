@@ -33,7 +33,7 @@ impl View<'_> {
     fn retrieved(&self, round: &Round) -> Vec<Fact> {
         let is_code = |hit: &&Hit| matches!(hit.from, Provenance::Code { .. });
         let (code, history): (Vec<_>, Vec<_>) = round.retrieval.relevant().partition(is_code);
-        let line = |hit: &Hit| say![source(self.run, hit), " ", &hit.title, format!(" ({:.2})", hit.relevance)];
+        let line = |hit: &Hit| say![source(self.run, hit), " ", &hit.title, format!(" ({})", relevance(hit))];
         let fact = |label, intro, hits: Vec<&Hit>| {
             let lines = hits.into_iter().map(line).collect();
             listed(label, intro, lines).unwrap_or_else(|| Fact::new(label, "Nothing clears the relevance floor."))
@@ -45,6 +45,13 @@ impl View<'_> {
         ];
         found.into_iter().chain(notes).collect()
     }
+}
+
+/// With all that may have cleared the floor, since its words alone may not have.
+fn relevance(hit: &Hit) -> String {
+    let by_meaning = hit.similarity.map(|cosine| format!(", and {cosine:.2} by meaning")).unwrap_or_default();
+    let in_traceback = if hit.in_traceback { "; in the traceback" } else { "" };
+    format!("{:.2}{by_meaning}{in_traceback}", hit.relevance)
 }
 
 fn listed(label: &'static str, intro: &str, lines: Vec<Line>) -> Option<Fact> {

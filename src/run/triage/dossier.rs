@@ -1,5 +1,7 @@
 //! What GitHub held about an issue when its triage was asked for.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::run::{Artifact, ObjectId, Redactor};
@@ -35,6 +37,16 @@ pub struct LinkedPull {
     pub passed: Vec<String>,
     pub failed: Vec<FailedCheck>,
     pub has_checks_at_work: bool,
+    /// What GitHub would not give of an open one's CI.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unread: BTreeSet<Unread>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unread {
+    Logs,
+    Statuses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +75,12 @@ impl LinkedPull {
             PullStage::Merged => "is merged",
             PullStage::Closed => "was closed unmerged",
         };
-        format!("#{} {state}. Checks: {} passed, {} failed.", self.number, self.passed.len(), self.failed.len())
+        let unread = self.unread.iter().map(|unread| match unread {
+            Unread::Logs => " A job's log was not read: it has expired, or needs read access to `actions`.",
+            Unread::Statuses => " Commit statuses were not read: they need read access to `statuses`.",
+        });
+        let (passed, failed, unread) = (self.passed.len(), self.failed.len(), String::from_iter(unread));
+        format!("#{} {state}. Checks: {passed} passed, {failed} failed.{unread}", self.number)
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod dossier;
 mod findings;
+mod writing;
 
 use serde::Serialize;
 
 pub use self::dossier::*;
 pub use self::findings::*;
+pub use self::writing::{as_shown, own_words, prose_of};
 use super::{Actor, Aim, Cause, Ending, Entry, Event, Log, NotAtGate, Opinion, Run, Status, Step, Suspect};
 
 /// The first retrieval, and one more.

@@ -63,6 +63,23 @@ fn a_refused_comment_is_posted_at_a_second_approval_and_the_proof_is_audited() {
 }
 
 #[test]
+fn a_comment_that_a_lost_try_left_in_the_approvers_name_is_not_posted_again() {
+    let world = diagnosing([json!({})]);
+    let issue = world.open_issue(TITLE, REPORT);
+    triage(&world, issue);
+    world.github.state().inject("issues/create-comment", Fault::Forbidden, 1);
+    approve(&world, issue);
+    // The approver's is as the dashboard posts it. A stranger's copy of the draft counts for nothing.
+    for author in [STRANGER, MAINTAINER] {
+        issue.write(author, &draft(issue));
+    }
+    approve(&world, issue);
+    let comments = posted(issue);
+    assert_eq!((&*issue.run().status, comments.len()), ("posted", 2));
+    assert_eq!(issue.run().events("comment_posted")[0].1["id"], comments[1].id);
+}
+
+#[test]
 fn a_triage_is_cancelled_or_resumed_with_no_second_diagnosis() {
     let world = diagnosing([json!({})]);
     let cancelled = world.open_issue(TITLE, REPORT);
