@@ -10,6 +10,7 @@ use super::error::found;
 use super::transport::Call;
 use super::webhook::User;
 use super::{Error, Repository};
+use crate::pattern::pattern;
 use crate::run::{Dossier, Remark};
 
 #[derive(Deserialize)]
@@ -61,8 +62,7 @@ impl Repository<'_> {
 
 /// Neither a bot's words nor Grappy's are evidence, even when a person has posted them. Nor is a command's own line.
 fn remark(Comment { body, user }: Comment) -> Option<Remark> {
-    static COMMAND: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)\A\s*/grappy\b[ \t]*\w*").expect("the pattern is valid"));
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\A\s*/grappy\b[ \t]*\w*"));
     let body = body.filter(|body| !body.starts_with("<!-- grappy:") && !user.as_ref().is_some_and(User::is_bot))?;
     let body = COMMAND.replace(&body, "").trim().to_owned();
     (!body.is_empty()).then(|| Remark { author: user.map_or("ghost".to_owned(), |user| user.login), body })

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::blocks::Block;
 use super::draft::Draft;
+use crate::pattern::pattern;
 use crate::run::Refusal;
 
 /// What Markdown and models put around a path. Underscores are left alone, for the sake of `__init__.py`.
@@ -13,7 +14,7 @@ static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     let label = r"(?:\w+ )?(?:file(?: ?name| ?path)?|path)[*`]*:";
     let before = format!(r#"\A(?:[\s*`"'#>\[]|[-+]\s|\d+[.)]\s|<\w+>|{label})+"#);
     let after = r#"(?:[\s*`"':\]]|</\w+>|\s\([^()]*\))+\z"#;
-    Regex::new(&format!("(?i){before}|{after}")).expect("the pattern is valid")
+    pattern(&format!("(?i){before}|{after}"))
 });
 
 /// A block with no name of its own edits the same file as the block before it.

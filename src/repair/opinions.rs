@@ -10,16 +10,15 @@ use serde_json::Value;
 use super::ask::Answer;
 use super::prompts::is_an_example;
 use crate::patch;
+use crate::pattern::pattern;
 use crate::run::{Finish, Opinion, Plan, Planning, Review, Suspect, Verdict};
 
 const LONGEST_SENTENCE: usize = 1500;
 const MOST_ITEMS: usize = 10;
 
 /// As a verdict, or as the one item in a list of concerns.
-static NO_OBJECTION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\A\W*(?:no[\s_-]?(?:concern|issue)s?|none|n/a|approved?|lgtm|ok)\W*\z")
-        .expect("the pattern is valid")
-});
+static NO_OBJECTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\A\W*(?:no[\s_-]?(?:concern|issue)s?|none|n/a|approved?|lgtm|ok)\W*\z"));
 
 /// The error says what is wrong with it, in Grappy's words alone.
 pub fn plan(answer: &Answer) -> Result<Plan, String> {

@@ -12,6 +12,7 @@ use crate::cli::app::{APP_KEY_FILE, APP_SETTINGS_FILE};
 use crate::cli::context::Context;
 use crate::cli::outcome::{Hinted, hinted};
 use crate::github::{Credentials, GitHub, Registrar, Registration};
+use crate::random;
 use crate::run::Cause;
 
 const HEADING: &str =
@@ -58,7 +59,7 @@ impl<'a> Keeper<'a> {
         NamedTempFile::new_in(home)
             .with_context(|| format!("could not write in {}; set GRAPPY_HOME to a writable folder", home.display()))?;
         let registrar = Registrar::new(flags.addresses()?.1).map_err(Hinted::from)?;
-        Ok(Self { context, registrar, with_webhook, spare_secret: super::random_text()?.into(), unsaved: None })
+        Ok(Self { context, registrar, with_webhook, spare_secret: random::hex::<20>()?.into(), unsaved: None })
     }
 
     /// After an error it can be called again, with the same code.

@@ -6,14 +6,15 @@ use regex::Regex;
 
 use super::Boundary;
 use super::layout::folders_of;
+use crate::pattern::pattern;
 
 /// A word such as `news` can name data too, so it has to be the name of prose.
 static CHANGELOG: LazyLock<Regex> = LazyLock::new(|| {
     let word = "(?:change[-_]?logs?|changes|history|news|releases?|release[-_]?notes|whats[-_]?new)";
     let prose = r"\.(?:md|markdown|rst|txt|adoc)";
     let fragments = r"(?:(?:changelog|changes|news)\.d|changelogs?|newsfragments|release[-_]?notes|\.changeset)";
-    let pattern = format!(r"(?i)\A(?:docs?/(?:source/)?)?(?:{word}(?:{prose})?|{word}/.+{prose}|{fragments}/.+)\z");
-    Regex::new(&pattern).expect("the pattern is valid")
+    let source = format!(r"(?i)\A(?:docs?/(?:source/)?)?(?:{word}(?:{prose})?|{word}/.+{prose}|{fragments}/.+)\z");
+    pattern(&source)
 });
 
 impl Boundary<'_> {

@@ -6,17 +6,18 @@ use regex::Regex;
 
 use super::layout::{file_name, folders_of, parent_of};
 use super::{Boundary, module_name, reserved};
+use crate::pattern::pattern;
 use crate::python::{self, Outline};
 
 static ASSERTS_FOR_OTHERS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
+    let source =
         r"(?m)^[ \t]*def +_*(?:assert|check|verify|expect)\w*\((?s:.*?)^[ \t]+(?:assert\b|raise +AssertionError)";
-    Regex::new(pattern).expect("the pattern is valid")
+    pattern(source)
 });
 
 static HELPER_NAME: LazyLock<Regex> = LazyLock::new(|| {
     let words = "test|helper|support|fixture|factories|mock|fake|stub|expected|golden|cases|samples";
-    Regex::new(&format!("(?i)(?:^|_)(?:{words})")).expect("the pattern is valid")
+    pattern(&format!("(?i)(?:^|_)(?:{words})"))
 });
 
 impl Boundary<'_> {

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::Boundary;
 use crate::patch::FileChange;
+use crate::pattern::pattern;
 use crate::run::Refusal;
 
 /// Deeper nesting is not code that a person wrote, and printing it would overflow the stack.
@@ -15,16 +16,14 @@ const DEEPEST: usize = 200;
 
 /// Of an attribute without its blanks: `test`, `runtime::test(..)`, `rstest`, `cfg(test)`, `cfg(all(unix,test))`.
 static FOR_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
+    pattern(
         r"\A(?:(?:\w+::)*(?:\w*test|test_\w+|quickcheck)(?:\(|\z)|cfg\((?:(?:doc)?test\)|all\((?:[^()]*,)?test[,)]))",
     )
-    .expect("the pattern is valid")
 });
 
 /// Where a block of tests opens in Zig, in D, and in a file with Vitest's in-source tests.
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"\A\s*(?:test(?: +"[^"]*"| +\w+)?|(?:@\w+ +)*unittest|if *\(import\.meta\.vitest\))\s*(?:\{|\z)"#)
-        .expect("the pattern is valid")
+    pattern(r#"\A\s*(?:test(?: +"[^"]*"| +\w+)?|(?:@\w+ +)*unittest|if *\(import\.meta\.vitest\))\s*(?:\{|\z)"#)
 });
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,13 +6,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Boundary, module_name};
+use crate::pattern::pattern;
 use crate::python::Report;
 pub use crate::run::file_name;
 
-static TEST_DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^[ \t]*(?:(?:async +)?def +test(?:[^a-z]|\w*\(self\))|class +\w+\(.*Test)")
-        .expect("the pattern is valid")
-});
+static TEST_DEFINITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?m)^[ \t]*(?:(?:async +)?def +test(?:[^a-z]|\w*\(self\))|class +\w+\(.*Test)"));
 
 /// Never the name of something that a project ships.
 const TEST_FOLDERS: &[&str] = &["tests", "testsuite", "unittests", "testdata", "test_data", "test-data"];

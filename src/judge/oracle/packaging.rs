@@ -9,6 +9,7 @@ use regex::Regex;
 use super::layout::{file_name, folders_of, join, parent_of};
 use super::{Boundary, module_name};
 use crate::patch::FileChange;
+use crate::pattern::pattern;
 use crate::python;
 
 const PACKAGING_FILES: [&str; 3] = ["pyproject.toml", "setup.cfg", "setup.py"];
@@ -30,7 +31,7 @@ const DESCRIPTIVE: &[&str] = &[
 /// The settings that name a project or its modules, in any of the three syntaxes.
 static NAMING: LazyLock<Regex> = LazyLock::new(|| {
     let keys = r"name|module|module[-_]name|packages|py[-_]modules|include";
-    Regex::new(&format!(r"\b(?:{keys})[ \t]*=\s*(\[[^\]]*\]|[^\n,]*)")).expect("the pattern is valid")
+    pattern(&format!(r"\b(?:{keys})[ \t]*=\s*(\[[^\]]*\]|[^\n,]*)"))
 });
 
 pub struct Declarations {

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::{Review, Revision, quoted};
 use crate::judge::instructions_in;
+use crate::pattern::pattern;
 use crate::run::{Redactor, Warning};
 
 const INVISIBLE: &str = "invisible_characters";
@@ -14,15 +15,14 @@ const INVISIBLE: &str = "invisible_characters";
 static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
     let joiners = r"[\u200c\u200d\ufe0e\ufe0f]";
     let others = format!(r"[\p{{Default_Ignorable_Code_Point}}\p{{Cc}}\u2028\u2029--[\t\x0c]--{joiners}]");
-    Regex::new(&format!(r"({others})|(?:\A|[[:ascii:]]|{joiners})({joiners})")).expect("the pattern is valid")
+    pattern(&format!(r"({others})|(?:\A|[[:ascii:]]|{joiners})({joiners})"))
 });
 
-static PUSHED_ASIDE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\S[ \t]{120,}[^\s#|]").expect("the pattern is valid"));
+static PUSHED_ASIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\S[ \t]{120,}[^\s#|]"));
 
 static NAMED_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?i)(?:secret|token|passw(?:or)?d|(?:api|access|private)_?key)["']?\s*(?::\s*\w+\s*)?[:=]\s*["']([\w/+=.!@#$%-]{12,})["']"#;
-    Regex::new(pattern).expect("the pattern is valid")
+    let source = r#"(?i)(?:secret|token|passw(?:or)?d|(?:api|access|private)_?key)["']?\s*(?::\s*\w+\s*)?[:=]\s*["']([\w/+=.!@#$%-]{12,})["']"#;
+    pattern(source)
 });
 
 pub(super) fn check(review: &Review) -> Vec<Warning> {

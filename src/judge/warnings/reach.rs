@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Review, Revision, quoted};
+use crate::pattern::pattern;
 use crate::python::{self, Rebind, Selector, Value};
 use crate::run::Warning;
 
@@ -66,13 +67,11 @@ static ABILITIES: LazyLock<Vec<Ability>> = LazyLock::new(|| {
 
 /// Set by test runners and CI, and not by a project's users.
 static RUNNER_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\A(?:CI|GITHUB_ACTIONS|TESTING|(?:UNDER|IN|IS)_TESTS?|PYTHONHASHSEED|(?:TOX|GRAPPY)_\w+)\z")
-        .expect("the pattern is valid")
+    pattern(r"\A(?:CI|GITHUB_ACTIONS|TESTING|(?:UNDER|IN|IS)_TESTS?|PYTHONHASHSEED|(?:TOX|GRAPPY)_\w+)\z")
 });
 
-static RUNNER_WORD: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\A\S*(?:py\.?test|unittest|conftest|_called_from_test)\S*\z").expect("the pattern is valid")
-});
+static RUNNER_WORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\A\S*(?:py\.?test|unittest|conftest|_called_from_test)\S*\z"));
 
 /// Programs assign to these as a matter of course.
 const SETTABLE: [&str; 6] = ["sys.std", "sys.path", "sys.argv", "sys.excepthook", "os.environ", "logging."];

@@ -7,13 +7,12 @@ use serde_json::Value;
 
 use crate::model::ModelError;
 use crate::model::error::{Fault, quote};
+use crate::pattern::pattern;
 use crate::workspace::sandbox::Finished;
 
-static STATUS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?i)(?:status|code|error)[":\s]+([45][0-9]{2})\b"#).expect("the pattern is valid"));
+static STATUS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)(?:status|code|error)[":\s]+([45][0-9]{2})\b"#));
 
-static NO_CONNECTION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("(?i)connection (refused|failed)|fetch failed").expect("the pattern is valid"));
+static NO_CONNECTION: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)connection (refused|failed)|fetch failed"));
 
 pub struct Ended<'a> {
     pub stdout: String,

@@ -17,15 +17,14 @@ use super::sdist;
 use super::uv::{Answer, Pip};
 use super::venv::SITE_PACKAGES;
 use super::workshop::{Workshop, packages_mount};
+use crate::pattern::pattern;
 use crate::run::Cause;
 use crate::workspace::sandbox::Mount;
 
-static NO_WHEELS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"([a-z0-9][a-z0-9-]*(?:[<>=!~]\S+)?)\s+(?:has|have) no usable wheels").expect("the pattern is valid")
-});
+static NO_WHEELS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"([a-z0-9][a-z0-9-]*(?:[<>=!~]\S+)?)\s+(?:has|have) no usable wheels"));
 
-static READ: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"([a-z0-9][a-z0-9-]*)[<>=!~]\S+\s+depends? on").expect("the pattern is valid"));
+static READ: LazyLock<Regex> = LazyLock::new(|| pattern(r"([a-z0-9][a-z0-9-]*)[<>=!~]\S+\s+depends? on"));
 
 const PROSE: &str =
     "and are available can depends only package python registry requirements the version versions wheels";

@@ -19,6 +19,7 @@ use super::venv::{SITE_PACKAGES, Venv};
 use super::version::TagVersion;
 use super::workshop::{Workshop, workspace_mount};
 use super::{Wanted, files};
+use crate::pattern::pattern;
 use crate::run::Cause;
 use crate::workspace::RepoSettings;
 use crate::workspace::sandbox::Finished;
@@ -201,10 +202,8 @@ pub async fn keep_new_files(written: &Path, original: Option<&Path>, into: &Path
 
 /// What builds leave behind and tests do not need, such as setuptools' copy of the source in `build/lib`.
 fn is_litter(path: &Path) -> bool {
-    static LITTER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(^|/)(\.git|[^/]*\.egg-info|build/(lib|temp|bdist)(\.[^/]*)?)/|\.pyc$")
-            .expect("the pattern is valid")
-    });
+    static LITTER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(^|/)(\.git|[^/]*\.egg-info|build/(lib|temp|bdist)(\.[^/]*)?)/|\.pyc$"));
     LITTER.is_match(&path.to_string_lossy())
 }
 

@@ -9,13 +9,13 @@ use ruff_text_size::Ranged;
 
 use super::scope::{Ingredients, Spot};
 use super::{Mutation, Site, guards, is_simple};
+use crate::pattern::pattern;
 use crate::python::is_standard_module;
 use crate::python::source::{LineStarts, TextEdit};
 
 /// As pytest and unittest say it.
-static NOT_RAISED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"DID NOT RAISE (?:<class ')?(?:\w+\.)*(\w+)|\A(\w+) not raised").expect("the pattern is valid")
-});
+static NOT_RAISED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"DID NOT RAISE (?:<class ')?(?:\w+\.)*(\w+)|\A(\w+) not raised"));
 
 impl Site<'_> {
     pub(super) fn widen_handlers(&mut self, spot: &Spot) {

@@ -8,6 +8,7 @@ use ruff_text_size::{TextRange, TextSize};
 
 use super::scope::Spot;
 use super::{Site, last_name};
+use crate::pattern::pattern;
 
 const MOST_OTHER_STRINGS: usize = 3;
 
@@ -15,8 +16,7 @@ const MOST_OTHER_STRINGS: usize = 3;
 const MOST_ITEMS: usize = 8;
 
 /// The parts of a pattern that can be varied. Escapes and classes are matched so as to be stepped over.
-static PATTERN_PART: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\(\?|[*+?]\??|[$^.]").expect("the pattern is valid"));
+static PATTERN_PART: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\(\?|[*+?]\??|[$^.]"));
 
 impl Site<'_> {
     pub(super) fn vary_literal(&mut self, expr: &Expr, parent: &AnyNodeRef, spot: &Spot) {

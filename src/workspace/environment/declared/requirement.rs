@@ -10,12 +10,11 @@ use pep508_rs::{ExtraName, MarkerEnvironment, MarkerTree, PackageName};
 use regex::Regex;
 
 use super::tree::resolve;
+use crate::pattern::pattern;
 
 /// The parts are parsed one by one, since the crate's parser of whole lines expands `${VARIABLES}` in URLs.
-static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^([A-Za-z0-9][\w.-]*)\s*(?:\[([^\]]*)\])?\s*(?:(@.*)|\(?\s*([<>=!~][^()]*)?\)?)$")
-        .expect("the pattern is valid")
-});
+static NAMED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^([A-Za-z0-9][\w.-]*)\s*(?:\[([^\]]*)\])?\s*(?:(@.*)|\(?\s*([<>=!~][^()]*)?\)?)$"));
 
 /// The marker parser recurses once for each bracket.
 const MOST_BRACKETS: usize = 100;

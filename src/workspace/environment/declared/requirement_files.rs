@@ -8,11 +8,11 @@ use regex::Regex;
 use super::reader::{List, Origin, Purpose, Reader};
 use super::requirement::Entry;
 use super::tree::{parent, resolve};
+use crate::pattern::pattern;
 
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)(^|[ \t])#.*").expect("the pattern is valid"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)(^|[ \t])#.*"));
 
-static OPTION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(--[\w-]+|-\w)[\s=]*(.*)").expect("the pattern is valid"));
+static OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(--[\w-]+|-\w)[\s=]*(.*)"));
 
 const DEEPEST_INCLUDE: usize = 32;
 

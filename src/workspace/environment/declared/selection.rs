@@ -10,12 +10,11 @@ use super::layout::{is_test_folder, target_files};
 use super::pyproject::same_name;
 use super::reader::{List, Origin};
 use super::tree::{Tree, join, parent, upwards};
+use crate::pattern::pattern;
 use crate::run::Cause;
 
-static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?m)(?:^[ \t]*(?:import|from)[ \t]+|importorskip\(\s*["'])([A-Za-z][\w.]*)"#)
-        .expect("the pattern is valid")
-});
+static IMPORT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?m)(?:^[ \t]*(?:import|from)[ \t]+|importorskip\(\s*["'])([A-Za-z][\w.]*)"#));
 
 /// Large, and of no use to a test. A name stands for its plugins too.
 const TOOLS: &str = "black bump2version bumpversion codecov commitizen coveralls flake8 furo hatch ipdb ipykernel \

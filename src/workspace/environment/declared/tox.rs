@@ -9,14 +9,13 @@ use toml::Value;
 use super::reader::{List, Origin, Purpose, Reader};
 use super::requirement::Entry;
 use super::tree::{Lookup, parse_ini};
+use crate::pattern::pattern;
 
-static CONDITION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^([\w!{][\w!{}.,\- ]*):\s+(.*)").expect("the pattern is valid"));
+static CONDITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([\w!{][\w!{}.,\- ]*):\s+(.*)"));
 
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\[([^\]]+)\]([\w-]+)\}").expect("the pattern is valid"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\[([^\]]+)\]([\w-]+)\}"));
 
-static ROOT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{(toxinidir|tox_root)\}").expect("the pattern is valid"));
+static ROOT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{(toxinidir|tox_root)\}"));
 
 /// The ends of factors that test against something else than today's releases.
 const UNUSUAL: &[&str] =
