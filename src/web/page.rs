@@ -64,7 +64,7 @@ impl Problem {
 
     /// As when a browser restores a tab that held the answer to a form.
     pub fn only_for_forms() -> Self {
-        let (cause, next_step) = ("Nothing was changed.", "Go to Activity, and on from there.");
+        let (cause, next_step) = ("Nothing was changed.", "The link at the top leads back to your runs.");
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "This address is not opened that way", cause, next_step)
     }
 }
