@@ -20,8 +20,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 
 import deliveries
@@ -76,6 +77,14 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def is_ready(port: int) -> bool:
+    """Grappy answers 503 until its database is open. Probot knows no such route, and says 404."""
+    with closing(HTTPConnection("127.0.0.1", port)) as connection, suppress(ConnectionError):
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status != 503
+    return False
+
+
 def run(*command: str | Path, cwd: Path | None = None, user: str | None = None) -> str:
     return subprocess.run(command, cwd=cwd, user=user, check=True, stdout=subprocess.PIPE, text=True).stdout
 
@@ -126,10 +135,7 @@ class Bench:
         with log.open("wb") as output:
             process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=output, stderr=output)
         try:
-            while True:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
+            while not is_ready(port):
                 if process.poll() is not None:
                     raise SystemExit(f"{command[0]} did not start:\n{log.read_text()}")
                 time.sleep(0.05)
