@@ -55,13 +55,38 @@ fn ending(cause: Cause) -> Vec<Event> {
 
 /// Drops `work` as soon as the run is cancelled, which kills its sandboxes and hangs up on its model.
 pub async fn unless_cancelled(store: &Store, run: &RunId, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let is_cancelled = || async { matches!(store.status(run).await, Ok(Status::Cancelled)) };
     let cancelled = async {
-        while !matches!(store.status(run).await, Ok(Status::Cancelled)) {
+        while !is_cancelled().await {
             tokio::time::sleep(WATCH_EVERY).await;
         }
     };
-    tokio::select! {
+    let done = tokio::select! {
         done = work => done,
         () = cancelled => Ok(()),
+    };
+    match done {
+        // The work met the cancellation before the watch did.
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Conflict)) && is_cancelled().await => Ok(()),
+        done => done,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::sample::{maintainer, request};
+    use crate::store::tests::TestDatabase;
+
+    #[tokio::test]
+    async fn a_conflict_is_an_error_unless_a_cancellation_caused_it() {
+        let db = TestDatabase::sqlite();
+        let store = db.open().await;
+        let journal = store.create_run(&maintainer(), request(), Vec::new()).await.unwrap();
+        let run = journal.run().id.clone();
+        let overtaken = || async { Err(StoreError::Conflict.into()) };
+        assert!(unless_cancelled(&store, &run, overtaken()).await.is_err());
+        assert!(cancel(&store, journal, &maintainer(), Cause::new("Cancelled.", "Retry.")).await.unwrap());
+        assert!(unless_cancelled(&store, &run, overtaken()).await.is_ok());
     }
 }

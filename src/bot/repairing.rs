@@ -5,7 +5,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::Bot;
-use crate::run::{Actor, Cause, Ending, Event, RunId};
+use crate::run::{Cause, Ending, Event, RunId};
 use crate::store::{Journal, Lease};
 use crate::workspace::Remote;
 
@@ -42,10 +42,6 @@ async fn drive(bot: &Bot, journal: &mut Journal) -> Result<()> {
 
 pub async fn give_up(bot: &Bot, run: &RunId, lease: &Lease, why: String) -> Result<()> {
     let mut journal = bot.store.journal(run).await?.fenced_by(lease.clone());
-    if journal.run().status.is_working() {
-        let next_step = "Give the command again once that is mended. Grappy's log has more.";
-        let cause = Cause::new(why, next_step);
-        journal.append(&Actor::Grappy, vec![Event::RunEnded(Ending::Failed(cause))], Vec::new()).await?;
-    }
-    Ok(())
+    let cause = Cause::new(why, "Give the command again once that is mended. Grappy's log has more.");
+    Ok(journal.end_work(Ending::Failed(cause)).await?)
 }

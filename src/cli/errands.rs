@@ -15,7 +15,7 @@ use super::show::Format;
 use super::{index, reject, triage};
 use crate::bot::{self, Choice, Refused, Verdict, Wish};
 use crate::repair::Engine;
-use crate::run::{Actor, Aim, Cause, Ending, Event, Origin, RunId};
+use crate::run::{Aim, Cause, Ending, Origin, RunId};
 use crate::web::dashboard::desk::{Errand, Task};
 use crate::workspace::Remote;
 
@@ -113,11 +113,7 @@ impl Begun {
             Some(Err(error)) => Ending::Failed(Cause::new(format!("{error:#}"), "Retry it once that is mended.")),
             None => Ending::Cancelled(Cause::new("Grappy was stopped.", "Start it again, and retry the run.")),
         };
-        let mut journal = engine.store.journal(run).await?;
-        if journal.run().status.is_working() {
-            journal.append(&Actor::Grappy, vec![Event::RunEnded(ending)], Vec::new()).await?;
-        }
-        Ok(())
+        Ok(engine.store.journal(run).await?.end_work(ending).await?)
     }
 }
 

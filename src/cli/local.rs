@@ -13,7 +13,7 @@ use crate::bot;
 use crate::python::{normalize_target, path_of};
 use crate::repair::{Base, Engine, Stop};
 use crate::report;
-use crate::run::{Actor, Aim, Artifact, Artifacts, Cause, Ending, Event, IssueText, Origin, Request};
+use crate::run::{Aim, Artifact, Artifacts, Cause, Ending, IssueText, Origin, Request};
 use crate::store::Journal;
 use crate::workspace::{CommandChoice, Remote, WorkTree};
 
@@ -146,12 +146,9 @@ pub async fn drive_or_cancel(
     };
     context.printer.idle();
     driven.transpose()?;
-    // Read afresh, since an interruption may fall between a commit and our knowing of it.
+    // Opened anew, without the observer: what follows is not progress.
     let mut journal = engine.store.journal(&run).await?;
-    if journal.run().status.is_working() {
-        let cause = Cause::new("The run was interrupted.", "Run the command again.");
-        journal.append(&Actor::Grappy, vec![Event::RunEnded(Ending::Cancelled(cause))], Vec::new()).await?;
-    }
+    journal.end_work(Ending::Cancelled(Cause::new("The run was interrupted.", "Run the command again."))).await?;
     Ok(journal)
 }
 

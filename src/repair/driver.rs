@@ -30,15 +30,20 @@ impl Engine {
             if !matches!(step, Step::End(_)) {
                 tokio::time::sleep(PAUSE_AFTER_SETBACK * journal.run().setbacks.len() as u32).await;
             }
-            let findings = match driver.take_in_time(step, journal).await {
-                Ok(findings) => findings,
-                Err(Stop::End(ending)) => Findings::of(Event::RunEnded(ending)),
-                Err(Stop::Setback(error)) => Findings::of(Event::InfrastructureFailed { cause: format!("{error:#}") }),
+            let outcome = match driver.take_in_time(step, journal).await {
+                Ok(findings) => Ok(findings),
+                Err(Stop::End(ending)) => Err(ending),
+                Err(Stop::Setback(error)) => {
+                    Ok(Findings::of(Event::InfrastructureFailed { cause: format!("{error:#}") }))
+                }
                 Err(Stop::Store(error)) => return Err(error.into()),
             };
             // A test or a build that could not write says nothing of the code.
             ensure!(Room::at(&self.scratch) > Room::None, "The disk that holds Grappy's home folder is full.");
-            journal.append(&Actor::Grappy, findings.events, findings.artifacts).await?;
+            match outcome {
+                Ok(findings) => journal.append(&Actor::Grappy, findings.events, findings.artifacts).await?,
+                Err(ending) => journal.end_work(ending).await?,
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use sqlx::{AnyConnection, Row, query};
 
 use super::{Job, Lease, Store, StoreError, analyses, artifacts, decode, jobs, leases, runs, spending};
 use crate::random;
-use crate::run::{Actor, Artifact, DailyCaps, Entry, Event, Log, LogError, Request, Run, RunId, Stamp, Status};
+use crate::run::{Actor, Artifact, DailyCaps, Ending, Entry, Event, Log, LogError, Request, Run, RunId, Stamp, Status};
 
 /// A worker's append waits this long for the database, since it may hold a reply that was paid for.
 const OUTLAST_OUTAGE: Duration = Duration::from_secs(25);
@@ -135,6 +135,18 @@ impl Journal {
         crate::telemetry::observe(&self.log, known);
         if let Some(observer) = &self.observer {
             self.log.records()[known..].iter().for_each(|(_, event)| observer(self.log.run(), event));
+        }
+        Ok(())
+    }
+
+    /// Ends a run whose work was dropped, unless it has left off working by itself. A commit of that work may land
+    /// at any moment, even after the log was read, so a conflict only means that the log is read again.
+    pub async fn end_work(&mut self, ending: Ending) -> Result<(), StoreError> {
+        while self.run().status.is_working() {
+            match self.append(&Actor::Grappy, vec![Event::RunEnded(ending.clone())], Vec::new()).await {
+                Err(StoreError::Conflict) => self.log = self.store.journal(&self.run().id).await?.log,
+                appended => return appended,
+            }
         }
         Ok(())
     }

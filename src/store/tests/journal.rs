@@ -7,7 +7,7 @@ use sqlx::Executor;
 use super::jobs::{HOUR, drain};
 use super::{SECRET, TestDatabase};
 use crate::run::sample::{Sample, maintainer, request};
-use crate::run::{Actor, Artifact, Digest, Event, Money, Origin, Request, Role, Status, Usage};
+use crate::run::{Actor, Artifact, Cause, Digest, Ending, Event, Money, Origin, Request, Role, Status, Usage};
 use crate::store::{Dialect, Job, Journal, Lane, RunFilter, Store, StoreError};
 
 super::on_both_databases!(
@@ -15,6 +15,7 @@ super::on_both_databases!(
     the_database_refuses_to_change_an_event,
     damage_behind_the_triggers_is_found,
     of_racing_decisions_one_wins,
+    dropped_work_is_ended_though_its_last_commit_lands_late,
     a_refused_append_leaves_nothing,
     a_worker_past_its_lease_can_append_nothing,
     a_comment_starts_one_run,
@@ -111,6 +112,20 @@ async fn of_racing_decisions_one_wins(db: &TestDatabase) {
     assert_eq!(won.len(), 1);
     assert!(lost.iter().all(|loser| matches!(loser, (Err(StoreError::Conflict), Status::NeedsApproval))));
     assert_eq!(store.journal(id).await.unwrap().run().status, won[0].1);
+}
+
+async fn dropped_work_is_ended_though_its_last_commit_lands_late(db: &TestDatabase) {
+    let store = db.open().await;
+    for (late, end) in
+        [(Sample::new(request()).prepared(), Status::Cancelled), (Sample::at_gate(), Status::NeedsApproval)]
+    {
+        let mut dropped = create(&store, local_request()).await;
+        let mut read_before = store.journal(&dropped.run().id).await.unwrap();
+        catch_up(&mut dropped, late).await;
+        read_before.end_work(Ending::Cancelled(Cause::new("Stopped.", "Retry."))).await.unwrap();
+        assert_eq!((read_before.run().status, store.status(&dropped.run().id).await.unwrap()), (end, end));
+        assert!(read_before.log().records().starts_with(dropped.log().records()));
+    }
 }
 
 async fn a_refused_append_leaves_nothing(db: &TestDatabase) {
