@@ -27,8 +27,13 @@ impl Loopback {
     }
 }
 
+/// It keeps no connection: Grappy closes idle ones, and a test's runtime does not run between requests to notice.
+pub fn client_builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0)
+}
+
 pub fn client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+    client_builder().build().unwrap()
 }
 
 impl Drop for Loopback {

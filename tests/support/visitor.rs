@@ -25,7 +25,7 @@ pub struct Seen {
 
 impl Visitor {
     pub fn at(site: &str) -> Self {
-        let client = Client::builder().no_proxy().tls_certs_only([]).redirect(redirect::Policy::none());
+        let client = super::loopback::client_builder().redirect(redirect::Policy::none());
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         Self { site: site.parse().unwrap(), cookies: Mutex::default(), client: client.build().unwrap(), runtime }
     }
