@@ -169,8 +169,12 @@ impl Context {
         let path = flags.private_key_file.as_ref().or(stored.as_ref());
         let path = path.ok_or_else(|| hinted("the GitHub App has no private key", hint))?;
         let private_key = std::fs::read_to_string(path).map_err(|error| {
-            // The key itself is often put where its path belongs.
-            hinted(format!("could not read {}: {error}", self.redactor.redact(path.to_string_lossy().trim())), hint)
+            let path = path.to_string_lossy();
+            if path.contains("PRIVATE KEY-----") {
+                let hint = "Save the key in a file, and give that file's path.";
+                return hinted("GRAPPY_PRIVATE_KEY_FILE holds the key itself, where its path belongs", hint);
+            }
+            hinted(format!("could not read {}: {error}", self.redactor.redact(path.trim())), hint)
         })?;
         flags.connect(app_id, private_key.into())
     }

@@ -79,6 +79,7 @@ fn serve_does_not_start_without_what_it_needs() {
         refusal("serve", "GRAPPY_APP_ID", ""),
         refusal("serve", "GRAPPY_PRIVATE_KEY_FILE", ""),
         refusal("serve", "GRAPPY_PRIVATE_KEY_FILE", not_a_key.to_str().unwrap()),
+        refusal("serve", "GRAPPY_PRIVATE_KEY_FILE", "/absent/app.pem"),
         refusal("serve", "GRAPPY_PRIVATE_KEY_FILE", &crate::support::github::private_key()),
         refusal("serve", "GRAPPY_SANDBOX", "none"),
         refusal("worker", "GRAPPY_SANDBOX", "none"),
@@ -93,8 +94,10 @@ fn serve_does_not_start_without_what_it_needs() {
     hint: Generate a key on the App's settings page, and set GRAPPY_PRIVATE_KEY_FILE to its path.
     error: The App's key is not an RSA private key in PEM form.
     hint: Point GRAPPY_PRIVATE_KEY_FILE at the .pem file that the App's settings page generates.
-    error: could not read [redacted]: No such file or directory (os error 2)
+    error: could not read /absent/app.pem: No such file or directory (os error 2)
     hint: Generate a key on the App's settings page, and set GRAPPY_PRIVATE_KEY_FILE to its path.
+    error: GRAPPY_PRIVATE_KEY_FILE holds the key itself, where its path belongs
+    hint: Save the key in a file, and give that file's path.
     error: the bot never runs a repository's code without a sandbox
     hint: Unset GRAPPY_SANDBOX. `grappy doctor` says which sandboxes work here.
     error: the bot never runs a repository's code without a sandbox
