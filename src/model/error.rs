@@ -64,7 +64,8 @@ const ERROR_PHRASES: [(ModelErrorKind, &str); 6] = [
     (ModelErrorKind::Key, "api key not valid"),
     (
         ModelErrorKind::Filtered,
-        "content_filter\"|ResponsibleAIPolicyViolation|requires moderation|flagged_input|violating our usage polic",
+        "content_filter\"|ResponsibleAIPolicyViolation|requires moderation|flagged_input|violating our usage polic\
+         |(bio|cyber)_policy|policy_violation",
     ),
     (
         ModelErrorKind::LimitTooHigh,
@@ -85,7 +86,7 @@ impl ModelErrorKind {
             (402, _) | (_, Some(Self::Billing)) => Self::Billing,
             (401, _) => Self::Key,
             (413, _) | (_, Some(Self::Overflow)) => Self::Overflow,
-            (403, Some(Self::Filtered)) => Self::Filtered,
+            (_, Some(Self::Filtered)) => Self::Filtered,
             (403, _) => Self::Key,
             (300..=399 | 404 | 405, _) => Self::Address,
             (429, _) => Self::RateLimit,

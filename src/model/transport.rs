@@ -21,8 +21,9 @@ pub const MAX_REPLY_BYTES: usize = 4 << 20;
 /// Each token of a stream comes in an envelope of a few hundred bytes.
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
-/// Fields of a request that it can do without. One that an endpoint refuses by name is not sent there again.
-const OPTIONAL_FIELDS: [&str; 3] = ["stream_options", "stream", "thinking"];
+/// Fields that a request can do without, by the start of their names. One that an endpoint refuses by name is not sent
+/// there again.
+const OPTIONAL_FIELDS: [&str; 4] = ["stream_options", "stream", "thinking", "prompt_cache"];
 
 /// Makes a stream's events into the body that would have come whole. `None` if they stop short of the end.
 pub type Assemble = fn(&[Value]) -> Option<Value>;
@@ -31,7 +32,7 @@ pub struct ModelTransport {
     client: Client,
     pub to: ModelConnection,
     /// For each of [`OPTIONAL_FIELDS`].
-    is_refused: [AtomicBool; 3],
+    is_refused: [AtomicBool; OPTIONAL_FIELDS.len()],
 }
 
 /// A whole response.
@@ -98,23 +99,17 @@ impl ModelTransport {
         body["stream"] = true.into();
         let optional = || OPTIONAL_FIELDS.iter().zip(&self.is_refused);
         loop {
-            if let Value::Object(fields) = &mut body {
-                // `stream_options` goes with `stream`.
-                fields.retain(|name, _| {
-                    !optional().any(|(it, refused)| name.starts_with(it) && refused.load(Ordering::Relaxed))
-                });
-            }
+            let refused = optional().filter(|(_, refused)| refused.load(Ordering::Relaxed));
+            refused.for_each(|(field, _)| remove_fields(&mut body, field));
             let error = match self.call(|| request(&body), assemble, &read).await {
                 Err(error) if error.kind == ModelErrorKind::Request => error,
                 result => return result,
             };
-            let words: Vec<&str> = error.detail.split(|it: char| !it.is_alphabetic() && it != '_').collect();
-            let is_named = |field: &str| {
-                words
-                    .iter()
-                    .any(|word| word.trim_end_matches("ing").eq_ignore_ascii_case(field.trim_end_matches("ing")))
-            };
-            match optional().find(|(field, _)| body.get(field).is_some() && is_named(field)) {
+            let said = error.detail.to_lowercase();
+            let is_named =
+                |field| said.split(|it: char| !it.is_alphabetic() && it != '_').any(|word| word.starts_with(field));
+            let is_sent = |field| body.as_object().into_iter().flatten().any(|(name, _)| name.starts_with(field));
+            match optional().find(|(field, _)| is_sent(**field) && is_named(**field)) {
                 Some((_, refused)) => refused.store(true, Ordering::Relaxed),
                 None => return Err(error),
             }
@@ -196,6 +191,17 @@ impl ModelResponse<'_> {
 
     fn message(&self, error: &Value) -> String {
         quote(error["message"].as_str().or(error.as_str()).unwrap_or(&self.body), self.key)
+    }
+}
+
+fn remove_fields(value: &mut Value, prefix: &str) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|name, _| !name.starts_with(prefix));
+            fields.values_mut().for_each(|inner| remove_fields(inner, prefix));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|inner| remove_fields(inner, prefix)),
+        _ => {}
     }
 }
 

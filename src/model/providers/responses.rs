@@ -17,10 +17,16 @@ pub struct ResponsesApi {
 
 impl ModelClient for ResponsesApi {
     fn complete<'a>(&'a self, prompt: &'a Prompt) -> BoxFuture<'a, Result<RawCompletion, ModelError>> {
+        // Left to itself, a newer model caches up to the end of the message, which no later call repeats, and bills for it.
+        let explicit = json!({ "mode": "explicit" });
+        let stable = json!({ "type": "input_text", "text": prompt.stable, "prompt_cache_breakpoint": explicit });
+        let blocks = [stable, json!({ "type": "input_text", "text": prompt.user })];
+        let content: Vec<_> = blocks.into_iter().filter(|block| block["text"] != "").collect();
         let mut body = json!({
             "model": self.transport.to.model,
             "instructions": prompt.system,
-            "input": [{ "role": "user", "content": prompt.message() }],
+            "input": [{ "role": "user", "content": content }],
+            "prompt_cache_options": explicit,
             "max_output_tokens": prompt.max_output_tokens,
             // Otherwise the provider keeps the prompt, with the repository's code, for later requests to refer to.
             "store": false,
@@ -61,7 +67,9 @@ fn read(response: &ModelResponse) -> Result<RawCompletion, ModelError> {
         return Err(if has_output(body) { response.abandoned(error) } else { response.refusal() });
     }
     let items = body["output"].as_array().ok_or_else(|| response.unreadable())?;
-    let messages = items.iter().filter(|item| item["type"] == "message");
+    // Commentary is what a model says on its way to the answer, and may hold a draft of it.
+    let has_answer = items.iter().any(|item| item["phase"] == "final_answer");
+    let messages = items.iter().filter(|it| it["type"] == "message" && !(has_answer && it["phase"] == "commentary"));
     let parts: Vec<&Value> = messages.filter_map(|message| message["content"].as_array()).flatten().collect();
     let all = |field: &str| parts.iter().filter_map(|part| part[field].as_str()).collect::<Vec<_>>().join("\n");
     let (text, refusal) = (all("text"), all("refusal"));

@@ -98,6 +98,7 @@ async fn lasting_errors_are_named_and_not_retried() {
         ("openai", 403, json!({ "code": 403, "metadata": { "flagged_input": "kill(pid)" } }), "content filter"),
         ("openai", 403, json!({ "message": "Not in your region." }), "denied access"),
         ("azure", 400, json!({ "code": "content_filter", "message": "Filtered." }), "content filter"),
+        ("azure", 200, json!({ "code": "bio_policy", "message": "Flagged." }), "content filter"),
         ("anthropic", 429, json!({ "details": { "error_code": "enforced_spend_limit_reached" } }), "no credit"),
         ("anthropic", 400, json!({ "message": "Your credit balance is too low to access the API." }), "no credit"),
         ("anthropic", 400, json!({ "message": "prompt is too long: 9 tokens > 8 maximum" }), "too little context"),

@@ -79,11 +79,32 @@ async fn azure_takes_its_key_in_its_own_header_and_is_told_to_store_nothing() {
     server.model("azure").complete(&prompt()).await.unwrap();
     let (_, headers, body) = server.last();
     assert!(headers["api-key"] == KEY && !headers.contains_key("authorization"));
+    let input = json!([{ "role": "user", "content": [{ "type": "input_text", "text": "It is broken." }] }]);
     let expected = json!({
-        "model": "coder:7b", "instructions": "Fix it.", "input": [{ "role": "user", "content": "It is broken." }],
+        "model": "coder:7b", "instructions": "Fix it.", "input": input, "prompt_cache_options": { "mode": "explicit" },
         "max_output_tokens": 500, "store": false, "stream": true,
     });
     assert_eq!(body, expected);
+}
+
+#[tokio::test]
+async fn the_responses_api_is_asked_to_cache_the_stable_part_unless_the_model_refuses_that() {
+    let message = "Unknown parameter: 'input[0].content[0].prompt_cache_breakpoint'.";
+    let refusal = respond(400, json!({ "error": { "message": message } }));
+    let server = Server::start([refusal, responded(json!({ "text": "Fixed." }), Value::Null)]).await;
+    server.model("azure").complete(&Prompt { stable: "The source.".into(), ..prompt() }).await.unwrap();
+    let [first, second] = &server.bodies()[..] else { panic!("two requests were due") };
+    assert_eq!(first["input"][0]["content"][0]["prompt_cache_breakpoint"]["mode"], "explicit");
+    assert_eq!(second["input"][0]["content"][0], json!({ "type": "input_text", "text": "The source." }));
+    assert!(second.get("prompt_cache_options").is_none());
+}
+
+#[tokio::test]
+async fn commentary_before_an_answer_is_no_part_of_it() {
+    let said = |phase, text| json!({ "type": "message", "phase": phase, "content": [{ "text": text }] });
+    let output = [said("commentary", "Perhaps this."), said("final_answer", "Fixed.")];
+    assert_eq!(completion("azure", respond(200, json!({ "output": output }))).await.text, "Fixed.");
+    assert_eq!(completion("azure", respond(200, json!({ "output": output[..1] }))).await.text, "Perhaps this.");
 }
 
 #[tokio::test]
