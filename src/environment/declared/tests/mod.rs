@@ -1,8 +1,9 @@
-use pep508_rs::MarkerEnvironmentBuilder;
+use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
 use proptest::prelude::*;
 
 use super::*;
-use crate::run::{FileMode, Listing, TreeEntry};
+use crate::config::RepoSettings;
+use crate::run::{Adjustments, Diagnostic, FileMode, Listing, TreeEntry};
 
 mod runners;
 

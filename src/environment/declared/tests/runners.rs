@@ -1,3 +1,5 @@
+use crate::run::Adjustments;
+
 use super::*;
 
 const IN_A_CLASS: &str = "tests/test_app.py::App::test_it";
