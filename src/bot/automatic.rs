@@ -75,9 +75,10 @@ async fn is_due(service: &RunService, repo_id: u64, pull: &Pull) -> Result<bool>
         let mut journal = service.store.journal(&id).await?;
         let run = journal.run();
         let is_of_this_head = run.request.judged_head() == Some(&pull.head.sha);
-        if is_of_this_head && run.status != Status::Cancelled
-            || run.own_pull().is_some_and(|own| own.number == pull.number)
-        {
+        // A person who cancelled it wants no other. Grappy cancels only for a push, which may have been undone.
+        let was_replaced = run.status == Status::Cancelled
+            && journal.log().records().last().is_some_and(|(entry, _)| entry.actor == Actor::Grappy);
+        if is_of_this_head && !was_replaced || run.own_pull().is_some_and(|own| own.number == pull.number) {
             is_due = false;
         } else if run.request.automatic {
             let cause = format!("The pull request was pushed to, and its head is now `{}`.", pull.head.sha.short());

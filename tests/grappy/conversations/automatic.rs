@@ -75,3 +75,16 @@ fn polling_notices_a_pull_request_and_turns_off_the_apps_empty_check_suites() {
     world.happen(|github| github.suite_requested());
     assert!(!world.github.state().makes_check_suites);
 }
+
+#[test]
+fn a_head_whose_run_a_maintainer_cancelled_gets_no_other() {
+    let world = shop();
+    set(&world, "auto");
+    let tests = format!("{}\n\n{NEW_TEST}", shop_file("tests/test_cart.py"));
+    let pull = opened(&world, MAINTAINER, &[("tests/test_cart.py", Some(&tests))]);
+    settle_without_runs(&world);
+    pull.comment(MAINTAINER, "/grappy cancel");
+    settle_without_runs(&world);
+    world.happen(|github| github.pull_opened(pull.number));
+    assert_eq!(Vec::from_iter(pull.runs().into_iter().map(|run| run.status)), ["cancelled"]);
+}
