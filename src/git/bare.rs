@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use reqwest::Url;
 use secrecy::{ExposeSecret as _, SecretString};
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 use super::command::{Git, GitCommand, records};
 use super::lfs::{LfsFiles, LfsSource};
@@ -22,6 +23,9 @@ use crate::run::{Diagnostic, File, FileMode, Listing, ObjectId, TreeEntry};
 const NO_CONVERSIONS: &str = "* -text -filter -ident -working-tree-encoding\n";
 
 const MAX_SUBMODULES: usize = 200;
+
+/// A few new commits on an old one do not make its code new.
+const DATED_COMMITS: usize = 10;
 
 #[derive(Clone, Debug)]
 pub enum Remote {
@@ -43,6 +47,9 @@ pub struct Repo {
     remote: Remote,
     /// Each submodule's commit by its path, with `None` for one that could not be had.
     submodules: Vec<(String, Option<ObjectId>)>,
+    commit: ObjectId,
+    /// A repository that has the commits before this one.
+    history: OnceCell<GitCommand>,
     dir: TempDir,
 }
 
@@ -50,7 +57,15 @@ impl Repo {
     pub async fn open(program: &Git, remote: &Remote, commit: &ObjectId, scratch: &Path) -> Result<Self> {
         let dir = new_dir_in(scratch).await?;
         let git = init(program, dir.path(), commit).await?;
-        let mut repo = Self { program: program.clone(), git, remote: remote.clone(), submodules: Vec::new(), dir };
+        let mut repo = Self {
+            program: program.clone(),
+            git,
+            remote: remote.clone(),
+            submodules: Vec::new(),
+            commit: commit.clone(),
+            history: OnceCell::new(),
+            dir,
+        };
         repo.import(remote, commit).await?;
         let mut size = TreeSize::default();
         size.add(&repo.listing(commit).await?)?;
@@ -97,14 +112,6 @@ impl Repo {
 
     pub async fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
         self.git.object(&format!("{commit}^{{tree}}")).await
-    }
-
-    pub async fn date_of(&self, commit: &ObjectId) -> Result<Timestamp> {
-        let header = self.git.line(&["cat-file", "commit", commit.as_str()]).await?;
-        let seconds = header.lines().find(|line| line.starts_with("committer ")).and_then(|it| it.rsplit(' ').nth(1));
-        Ok(seconds
-            .and_then(|seconds| Timestamp::from_second(seconds.parse().ok()?).ok())
-            .unwrap_or_else(Timestamp::now))
     }
 
     pub async fn listing(&self, tree: &ObjectId) -> Result<Listing> {
@@ -187,40 +194,46 @@ impl Repo {
         Ok(entry.filter(|entry| entry.mode == FileMode::Submodule).map(|entry| entry.id))
     }
 
-    /// A repository that has the commits before this one.
-    async fn history(&self, commit: &ObjectId) -> Result<GitCommand> {
-        Ok(match &self.remote {
-            Remote::Local(path) => self.program.for_work_tree(path),
-            Remote::Http { url, token } => {
-                // Commits and tags alone, apart from the shallow copy.
-                let history = init(&self.program, &self.dir.path().join("history"), commit).await?;
-                let args = ["--filter=tree:0", "--", url, &format!("{commit}:refs/heads/base")];
-                authorized(&history, token).fetch(&args).await?;
-                history
-            }
-        })
+    async fn history(&self) -> Result<&GitCommand> {
+        let open = || async {
+            Ok(match &self.remote {
+                Remote::Local(path) => self.program.for_work_tree(path),
+                Remote::Http { url, token } => {
+                    // Commits and tags alone, apart from the shallow copy.
+                    let history = init(&self.program, &self.dir.path().join("history"), &self.commit).await?;
+                    let args = ["--filter=tree:0", "--", url, &format!("{}:refs/heads/base", self.commit)];
+                    authorized(&history, token).fetch(&args).await?;
+                    history
+                }
+            })
+        };
+        self.history.get_or_try_init(open).await
+    }
+
+    /// A record in this format for the commit and each of its first parents, newest first.
+    async fn log(&self, format: &str, max_count: usize) -> Result<Vec<String>> {
+        let (format, count) = (format!("--format={format}"), format!("--max-count={max_count}"));
+        let args = ["log", "-z", "--first-parent", "--no-show-signature", &format, &count, self.commit.as_str()];
+        Ok(records(&self.history().await?.bytes(&args).await?).collect())
     }
 
     /// The commit and its first parents, newest first, each with its subject.
-    pub async fn first_parents(&self, commit: &ObjectId, max_count: usize) -> Result<Vec<(ObjectId, String)>> {
-        let count = format!("--max-count={max_count}");
-        let args = ["log", "-z", "--first-parent", "--no-show-signature", "--format=%H %s", &count, commit.as_str()];
+    pub async fn first_parents(&self, max_count: usize) -> Result<Vec<(ObjectId, String)>> {
         let read =
             |record: String| record.split_once(' ').and_then(|(id, subject)| Some((id.parse().ok()?, subject.into())));
-        Ok(records(&self.history(commit).await?.bytes(&args).await?).filter_map(read).collect())
+        Ok(self.log("%H %s", max_count).await?.into_iter().filter_map(read).collect())
     }
 
-    /// With the dates of its last few commits, newest first.
-    pub async fn describe(&self, commit: &ObjectId) -> Result<(Option<NearestTag>, Vec<Timestamp>)> {
-        let history = self.history(commit).await?;
-        let dates = history
-            .line(&["log", "--first-parent", "--no-show-signature", "--format=%ct", "-10", commit.as_str()])
-            .await?;
-        let earlier = dates.lines().filter_map(|date| Timestamp::from_second(date.parse().ok()?).ok()).collect();
-        let args = ["describe", "--tags", "--long", "--always", "--match", "*[0-9]*", commit.as_str()];
-        let described = history.line(&args).await?;
-        let [_, distance, tag] = described.rsplitn(3, '-').collect::<Vec<_>>()[..] else { return Ok((None, earlier)) };
-        Ok((Some(NearestTag { tag: tag.to_owned(), distance: distance.parse()? }), earlier))
+    async fn latest_dates(&self) -> Result<Vec<Timestamp>> {
+        let dates = self.log("%ct", DATED_COMMITS).await?;
+        Ok(dates.iter().filter_map(|date| Timestamp::from_second(date.parse().ok()?).ok()).collect())
+    }
+
+    pub async fn nearest_tag(&self) -> Result<Option<NearestTag>> {
+        let args = ["describe", "--tags", "--long", "--always", "--match", "*[0-9]*", self.commit.as_str()];
+        let described = self.history().await?.line(&args).await?;
+        let [_, distance, tag] = described.rsplitn(3, '-').collect::<Vec<_>>()[..] else { return Ok(None) };
+        Ok(Some(NearestTag { tag: tag.to_owned(), distance: distance.parse()? }))
     }
 }
 
@@ -236,11 +249,11 @@ pub struct TestCheckouts {
 
 impl TestCheckouts {
     /// `tree` is the commit's, with any supplied tests in it.
-    pub async fn new(repo: Arc<Repo>, commit: &ObjectId, tree: &ObjectId, listing: &Listing) -> Result<Self> {
+    pub async fn new(repo: Arc<Repo>, tree: &ObjectId, listing: &Listing) -> Result<Self> {
         let dir = repo.dir.path();
-        let (date, (nearest_tag, dates), lfs) = tokio::try_join!(
-            repo.date_of(commit),
-            repo.describe(commit),
+        let (dates, nearest_tag, lfs) = tokio::try_join!(
+            repo.latest_dates(),
+            repo.nearest_tag(),
             LfsFiles::of(&repo.git, listing, dir.join("lfs"))
         )?;
         if !lfs.missing().is_empty() {
@@ -258,6 +271,7 @@ impl TestCheckouts {
                 tracing::warn!(error = format!("{error:#}"), "could not fetch the files of Git LFS");
             }
         }
+        let date = dates.first().copied().unwrap_or_else(Timestamp::now);
         let own_repos = SandboxRepos::new(&repo.git, dir.join("sandbox"), (tree, listing), date);
         Ok(Self { repo, own_repos, lfs, dates, nearest_tag })
     }

@@ -104,8 +104,11 @@ impl RunnerBuilder<'_> {
 impl CommitAge {
     pub fn of(dates: &[Timestamp], base: &BaseTree) -> Self {
         let tree = UnpatchedTree { listing: &base.listing, read: base.reader(), python: "", is_oracle: &|_| false };
-        let (named, is_old) =
-            (tree.python_versions(), |date: &&Timestamp| Timestamp::now().duration_since(**date) > MIN_AGE_TO_DATE);
+        Self::at(Timestamp::now(), dates, &Vec::from_iter(tree.python_versions()))
+    }
+
+    fn at(now: Timestamp, dates: &[Timestamp], named: &[u32]) -> Self {
+        let is_old = |date: &&Timestamp| now.duration_since(**date) > MIN_AGE_TO_DATE;
         Self {
             day: dates.iter().find(is_old).map(|date| date.to_zoned_datetime(TimeZone::UTC).date()),
             is_old: dates.first().filter(is_old).is_some(),
@@ -243,6 +246,14 @@ mod tests {
                 .unwrap();
             assert_eq!((dated.newest_python, dated.packages_of), (Some(python), Some(packages_of)));
         }
+    }
+
+    #[test]
+    fn a_new_commit_on_an_old_one_may_get_the_old_ones_packages_but_not_first() {
+        let [now, old] = ["2026-06-01T00:00:00Z", "2021-03-01T00:00:00Z"].map(|it| it.parse().unwrap());
+        let age = |dates| CommitAge::at(now, dates, &[]);
+        let ages = [age(&[now, now][..]), age(&[now, old]), age(&[old, old])].map(|it| (it.day, it.is_old));
+        assert_eq!(ages, [(None, false), (Some(date(2021, 3, 1)), false), (Some(date(2021, 3, 1)), true)]);
     }
 
     #[test]

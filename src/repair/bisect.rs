@@ -26,7 +26,7 @@ impl Steps<'_> {
         let explained = |note: &str| {
             Ok(StepOutput::of(Event::Bisected(Bisection { note: Some(note.to_owned()), ..Bisection::default() })))
         };
-        let Ok(history) = base.repo.first_parents(commit, MAX_COMMITS).await else {
+        let Ok(history) = base.repo.first_parents(MAX_COMMITS).await else {
             return explained("The history could not be fetched.");
         };
         // A fork's pull request lies over the base, and is no part of its history.

@@ -52,7 +52,7 @@ impl Workspace {
         base: BaseTree,
         run: Option<&Run>,
     ) -> Result<Self, StepError> {
-        let checkouts = TestCheckouts::new(base.repo.clone(), &request.base.commit, &base.tree, &base.listing).await?;
+        let checkouts = TestCheckouts::new(base.repo.clone(), &base.tree, &base.listing).await?;
         let (checkouts, repo_key) = (Arc::new(checkouts), request.origin.repo_key());
         let age = CommitAge::of(&checkouts.dates, &base);
         let builder = RunnerBuilder { engine, request, base: &base, checkouts: &checkouts };

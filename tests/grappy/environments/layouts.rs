@@ -187,3 +187,10 @@ fn a_plugin_that_lacks_a_package_is_a_broken_environment_and_not_red() {
     let project = app("", &[plugin, ("pytest.ini", "[pytest]\naddopts = -p app.plugin\n")]);
     assert_unreproducible(repro(&project, &[]), &["a_package_that_nobody_declared"]);
 }
+
+#[test]
+fn a_setup_py_that_imports_one_of_its_dependencies_is_built_with_it() {
+    let setup = "import setuptools, six\nsetuptools.setup(name='app', version='1')";
+    let project = app("", &[("setup.py", setup), ("requirements.txt", "six")]);
+    assert_eq!(verified(&project, &[])["installed"], true);
+}
