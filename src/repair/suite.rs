@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt as _, TryStreamExt as _, stream};
+use futures_util::future::OptionFuture;
+use futures_util::{FutureExt as _, StreamExt as _, TryStreamExt as _, stream};
 use itertools::Itertools as _;
 
 use super::candidate::Candidate;
 use super::reproduce::Unpatched;
-use super::workspace::{Workspace, tests_that_fit};
+use super::workspace::{Workspace, parallelism, tests_that_fit};
 use crate::engine::{StepError, StepOutput};
 use crate::judge::{self, RegressionCheck, RunPair};
 use crate::python::{Coverage, Report, function_of, path_of};
@@ -20,7 +21,8 @@ use crate::runner::{RunOutput, TestInvocation, Tests};
 const OTHER_HASH_SEEDS: [u32; 6] = [3, 4, 6, 7, 8, 9];
 const MAX_TIME_PER_SEED: Duration = Duration::from_secs(15);
 
-/// A suite that takes no longer runs whole under each seed, since a trace misses subprocesses and shared fixtures.
+/// A suite that takes no longer runs whole under one more seed, since a trace misses shared fixtures, and under every
+/// seed if it starts processes, which a trace misses too.
 const SHORT_SUITE: Duration = Duration::from_secs(5);
 
 /// Coverage only informs, so it gets no more. The tests nearest to the change go first.
@@ -40,6 +42,14 @@ pub struct SuitePair<'a> {
     pub after: RunOutput,
     /// The files that ran, most related first, when the suite did not fit its time. Otherwise none.
     files: Vec<String>,
+    /// A short suite under the first of the other seeds.
+    reseeded: Option<RunOutput>,
+}
+
+impl SuitePair<'_> {
+    fn is_short(&self) -> bool {
+        self.after.elapsed <= SHORT_SUITE && !self.after.report.out_of_time
+    }
 }
 
 /// The runs of the suite that judge one patch.
@@ -71,7 +81,7 @@ impl<'a> SuiteRuns<'a> {
             };
             let (baseline, after) = tokio::try_join!(baseline, workspace.run(&patched))?;
             if !after.report.out_of_time {
-                return Ok(SuitePair { before: baseline, after, files: Vec::new() });
+                return Ok(SuitePair { before: baseline, after, files: Vec::new(), reseeded: None });
             }
             before = Some(baseline);
         }
@@ -94,7 +104,7 @@ impl<'a> SuiteRuns<'a> {
             }
             (baseline.report.left_out, after.report.left_out) = (left_out.clone(), left_out);
             output.add_test_run(Purpose::Baseline, &on_base, &baseline);
-            return Ok(SuitePair { before: Cow::Owned(baseline.report), after, files });
+            return Ok(SuitePair { before: Cow::Owned(baseline.report), after, files, reseeded: None });
         }
     }
 
@@ -121,7 +131,10 @@ impl<'a> SuiteRuns<'a> {
         let time = plain.time.min(MAX_TRACING_TIME);
         let traced =
             TestInvocation { focus: Some(focus), trace_imports: true, first: &first, hung: &hung, time, ..plain };
-        let report = self.workspace.trace(&traced).await?;
+        // It needs nothing of the trace, which would leave a core idle.
+        let whole = reseeded(TestInvocation { hung: &hung, ..plain }, OTHER_HASH_SEEDS[0]);
+        let beside = OptionFuture::from(suites.is_short().then(|| self.workspace.run(&whole)));
+        let (report, beside) = tokio::try_join!(self.workspace.trace(&traced), beside.map(Option::transpose))?;
         if targets.chosen.iter().all(|id| report.tests.iter().any(|result| result.id == *id)) {
             targets.add_coverage(report.clone());
         } else {
@@ -129,6 +142,7 @@ impl<'a> SuiteRuns<'a> {
             targets.add_coverage(self.workspace.trace(&alone).await?);
         }
         suites.after.report.add_coverage(report);
+        suites.reseeded = beside;
         Ok(())
     }
 
@@ -137,33 +151,28 @@ impl<'a> SuiteRuns<'a> {
         suites: &SuitePair<'_>,
         output: &mut StepOutput,
     ) -> Result<(Comparison, Option<Warning>, Option<Diagnostic>), StepError> {
-        let (after, mut reseeded) = (&suites.after.report, Vec::new());
+        let after = &suites.after.report;
         let mut check = RegressionCheck::new(&suites.before, after, self.unpatched.criteria(self.workspace));
         let suite = self.invocation(&suites.files);
         self.settle(&mut check, suite, output).await?;
 
         let ((reaching, files), hung) = (self.reaching_the_change(suites), hung_in(after));
-        let nearby = match suites.after.elapsed <= SHORT_SUITE && !after.out_of_time {
-            true => TestInvocation { hung: &hung, ..suite },
-            false => TestInvocation { tests: Tests::Only(&files), first: &reaching, hung: &hung, ..suite },
+        let whole = TestInvocation { hung: &hung, ..suite };
+        let nearby = match suites.is_short() && after.started_processes {
+            true => whole,
+            false => TestInvocation { tests: Tests::Only(&files), first: &reaching, ..whole },
         };
-        let nearby =
-            TestInvocation { time: (suite.time / OTHER_HASH_SEEDS.len() as u32).min(MAX_TIME_PER_SEED), ..nearby };
-        if check.doubted().is_empty() {
-            let count = if judge::may_make_tests_flaky(&self.candidate.fix) { OTHER_HASH_SEEDS.len() } else { 1 };
-            let invocations = Vec::from_iter(
-                OTHER_HASH_SEEDS[..count].iter().map(|&hash_seed| TestInvocation { hash_seed, ..nearby }),
-            );
-            let runs = Vec::from_iter(invocations.iter().map(|invocation| self.workspace.run(invocation)));
-            let runs: Vec<RunOutput> =
-                stream::iter(runs).buffered(super::workspace::parallelism()).try_collect().await?;
-            reseeded.extend(invocations.into_iter().zip(runs));
-        }
-        reseeded.iter().for_each(|(invocation, observed)| output.add_test_run(Purpose::Reseeded, invocation, observed));
-        for (invocation, observed) in &reseeded {
+        let done = Vec::from_iter(suites.reseeded.iter().map(|run| (reseeded(whole, OTHER_HASH_SEEDS[0]), run)));
+        let count = if judge::may_make_tests_flaky(&self.candidate.fix) { OTHER_HASH_SEEDS.len() } else { 1 };
+        let seeds = OTHER_HASH_SEEDS[done.len()..count].iter().filter(|_| check.doubted().is_empty());
+        let invocations = Vec::from_iter(seeds.map(|&seed| reseeded(nearby, seed)));
+        let runs = Vec::from_iter(invocations.iter().map(|invocation| self.workspace.run(invocation)));
+        let runs: Vec<RunOutput> = stream::iter(runs).buffered(parallelism()).try_collect().await?;
+        for (invocation, observed) in done.into_iter().chain(invocations.into_iter().zip(&runs)).collect_vec() {
+            output.add_test_run(Purpose::Reseeded, &invocation, observed);
             if check.doubted().is_empty() {
                 check.add_reseeded(invocation.hash_seed, &observed.report);
-                self.settle(&mut check, *invocation, output).await?;
+                self.settle(&mut check, invocation, output).await?;
             }
         }
         let warning = check.warning();
@@ -246,6 +255,11 @@ impl<'a> SuiteRuns<'a> {
             .flat_map(|it| it.tests.iter().filter(|test| it.coverage_of(test).is_some_and(ran_changed)));
         self.workspace.test_files_near(covering.map(|test| test.path().to_owned()).collect(), &changed, max_tests)
     }
+}
+
+fn reseeded(invocation: TestInvocation, hash_seed: u32) -> TestInvocation {
+    let time = (invocation.time / OTHER_HASH_SEEDS.len() as u32).min(MAX_TIME_PER_SEED);
+    TestInvocation { hash_seed, time, ..invocation }
 }
 
 fn hung_in(report: &Report) -> Vec<String> {

@@ -1,9 +1,8 @@
 //! Runs the plugin's comparison of calls: a sandbox for each tree, side by side, with a directory that both see.
 
-use std::io::Read as _;
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use serde_json::json;
 
 use super::PluginRunner;
@@ -12,7 +11,7 @@ use crate::python::{CallInputs, CallReport};
 use crate::run::ObjectId;
 use crate::runner::TestInvocation;
 use crate::runner::checkout::{FreshCheckout, last_lines};
-use crate::sandbox::{Command, Mount};
+use crate::sandbox::Mount;
 
 const MAX_REPORT_BYTES: u64 = 1 << 20;
 
@@ -45,32 +44,20 @@ impl PluginRunner {
         invocation: &TestInvocation<'_>,
         inputs: &CallInputs<'_>,
     ) -> Result<Vec<u8>> {
-        // Whatever the tests may reach, a made-up call gets no network.
-        let mut command = Command { network: false, ..self.environment.python(&side.checkout.path(), invocation.time) };
-        let (plugin, exchange_dir) = (self.plugin.1.clone(), self.checkouts.temporary_dir()?);
-        let exchange = Mount::writable(exchange_dir.path(), "/grappy/exchange");
-        let shared = Mount::writable(side.shared, "/grappy/shared");
-        let inside = |mount: &Mount, name: &str| self.sandbox.path_of(mount).join(name).display().to_string();
-
-        let mut instructions = serde_json::to_value(inputs)?;
-        instructions["root"] = json!(inside(command.mounts.first().context("the checkout is not mounted")?, ""));
-        instructions["report"] = json!(inside(&exchange, "report"));
-        instructions["shared"] = json!(inside(&shared, ""));
+        let (shared, mut instructions) =
+            (Mount::writable(side.shared, "/grappy/shared"), serde_json::to_value(inputs)?);
+        instructions["shared"] = json!(self.sandbox.path_of(&shared).display().to_string());
         instructions["is_base"] = json!(side.is_base);
         instructions["seconds"] = json!(invocation.time.as_secs_f64());
-        std::fs::write(exchange.host.join("instructions"), instructions.to_string())?;
-        // Held open from before the run, since the project's code could put a link in its place.
-        let report = std::fs::File::create_new(exchange.host.join("report"))?;
-
-        command.args.extend([inside(&plugin, "compare.py"), inside(&exchange, "instructions")]);
-        command.env.insert("PYTHONHASHSEED".to_owned(), invocation.hash_seed.to_string());
-        command.mounts.extend([plugin, exchange, shared]);
-        let (finished, mut reported) = (self.sandbox.run(&command).await?, Vec::new());
+        let mut script = self.script("compare.py", side.checkout, invocation, instructions)?;
+        // Whatever the tests may reach, a made-up call gets no network.
+        script.command.network = false;
+        script.command.mounts.push(shared);
+        let (finished, reported) = script.run(&self.sandbox, MAX_REPORT_BYTES).await?;
         if finished.exit_code != 0 {
             let output = last_lines(&self.checkouts.readable(&finished.output));
             tracing::debug!(finished.exit_code, side.is_base, output, "a comparison of calls ended early");
         }
-        report.take(MAX_REPORT_BYTES).read_to_end(&mut reported)?;
         Ok(reported)
     }
 }

@@ -5,7 +5,9 @@ mod calls;
 pub mod stream;
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::Read as _;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,7 @@ use futures_util::FutureExt as _;
 use include_dir::{Dir, include_dir};
 use itertools::Itertools as _;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use super::checkout::{Checkouts, FreshCheckout, Shell, from_project_dir, last_lines};
 use super::interface::{
@@ -43,6 +46,8 @@ struct PluginRunner {
     environment: Environment,
     checkouts: Checkouts,
     pool: CheckoutPool,
+    /// pytest's rewritten test modules. See the plugin's `rewritten.py`.
+    rewritten: TempDir,
     plugin: (CacheDir, Mount),
     /// Until Django's script turns out to take something else for its arguments.
     takes_labels: AtomicBool,
@@ -56,6 +61,24 @@ struct LoadOptions {
     targets_conftests_only: bool,
 }
 
+struct PluginScript {
+    command: Command,
+    /// The checkout, as the script sees it.
+    root: PathBuf,
+    /// Held open from before the run, since the project's code could put a link in its place.
+    report: File,
+    _exchange_dir: TempDir,
+}
+
+impl PluginScript {
+    /// Also returns what it reported.
+    async fn run(self, sandbox: &Sandbox, max_bytes: u64) -> Result<(Finished, Vec<u8>)> {
+        let (finished, mut reported) = (sandbox.run(&self.command).await?, Vec::new());
+        self.report.take(max_bytes).read_to_end(&mut reported)?;
+        Ok((finished, reported))
+    }
+}
+
 pub(super) fn prepare<'a>(inputs: &'a RunnerInputs<'a>) -> Option<Running<'a, Box<dyn TestRunner>>> {
     Some(Box::pin(async {
         let environment = inputs.environments.prepare(&inputs.sandbox, &inputs.wanted).await?;
@@ -65,6 +88,7 @@ pub(super) fn prepare<'a>(inputs: &'a RunnerInputs<'a>) -> Option<Running<'a, Bo
         Ok(Box::new(PluginRunner {
             sandbox,
             environment,
+            rewritten: checkouts.temporary_dir()?,
             checkouts,
             pool: CheckoutPool::default(),
             plugin,
@@ -177,7 +201,8 @@ impl PluginRunner {
                 "trace_imports": invocation.trace_imports,
                 "watch_reads": invocation.watch_reads,
                 "watch": invocation.watch,
-            "record_calls": invocation.record_calls,
+                "record_calls": invocation.record_calls,
+                "rewritten": self.sandbox.path_of(&self.rewritten_mount(invocation)).display().to_string(),
                 "test_seconds": invocation.time_per_test.as_secs_f64(),
                 "run_seconds": time_left.as_secs_f64(),
             });
@@ -231,7 +256,14 @@ impl PluginRunner {
         self.environment.tests().command.framework == Framework::Pytest
     }
 
-    /// Runs one part of the plugin, with the instructions that every part takes added. Also returns what it reported.
+    fn rewritten_mount(&self, invocation: &TestInvocation) -> Mount {
+        Mount {
+            writable: invocation.changed.is_empty(),
+            ..Mount::read_only(self.rewritten.path(), "/grappy/rewritten")
+        }
+    }
+
+    /// Runs tests under one part of the plugin, with the instructions that every part takes added.
     async fn start(
         &self,
         part: &str,
@@ -240,6 +272,32 @@ impl PluginRunner {
         labels: bool,
         mut instructions: Value,
     ) -> Result<(Finished, Vec<u8>)> {
+        instructions["only"] = json!(invocation.ids().iter().flat_map(|id| spellings(id)).collect::<BTreeSet<_>>());
+        instructions["as_targets"] = json!(matches!(invocation.tests, Tests::Targets));
+        instructions["after"] = json!(invocation.after);
+        instructions["files"] = json!(files_of(invocation));
+        instructions["takes_labels"] = json!(labels);
+        let mut script = self.script("launch.py", checkout, invocation, instructions)?;
+
+        let (command, arguments) = (&mut script.command, self.arguments(invocation, labels));
+        command.args.extend([if self.is_pytest() { "pytest" } else { "unittest" }, part].map(String::from));
+        command.args.extend(arguments.iter().map(|it| self.environment.placed(it, &checkout.path())));
+        command.cwd = script.root.join(&self.environment.tests().command.dir).components().collect();
+        let env = invocation.env.iter().filter(|(name, _)| name != "PYTHONHASHSEED");
+        command.env.extend(env.cloned());
+        command.mounts.push(self.rewritten_mount(invocation));
+        script.command = self.environment.with_servers(script.command);
+        script.run(&self.sandbox, MAX_REPORT_BYTES).await
+    }
+
+    /// One of the plugin's scripts, with the file of its instructions as its first argument.
+    fn script(
+        &self,
+        name: &str,
+        checkout: &FreshCheckout,
+        invocation: &TestInvocation,
+        mut instructions: Value,
+    ) -> Result<PluginScript> {
         let mut command = self.environment.python(&checkout.path(), invocation.time);
         let (plugin, exchange_dir) = (self.plugin.1.clone(), self.checkouts.temporary_dir()?);
         let exchange = Mount::writable(exchange_dir.path(), "/grappy/exchange");
@@ -248,32 +306,13 @@ impl PluginRunner {
         let root = self.sandbox.path_of(command.mounts.first().context("the checkout is not mounted")?);
         instructions["root"] = json!(root.display().to_string());
         instructions["report"] = json!(inside(&exchange, "report"));
-        instructions["only"] = json!(invocation.ids().iter().flat_map(|id| spellings(id)).collect::<BTreeSet<_>>());
-        instructions["as_targets"] = json!(matches!(invocation.tests, Tests::Targets));
-        instructions["after"] = json!(invocation.after);
-        instructions["files"] = json!(files_of(invocation));
-        instructions["takes_labels"] = json!(labels);
         std::fs::write(exchange.host.join("instructions"), instructions.to_string())?;
-        // Held open from before the run, since the tests could put a link in its place.
-        let report = std::fs::File::create_new(exchange.host.join("report"))?;
+        let report = File::create_new(exchange.host.join("report"))?;
 
-        let framework = if self.is_pytest() { "pytest" } else { "unittest" };
-        command.args.extend([
-            inside(&plugin, "launch.py"),
-            framework.into(),
-            part.into(),
-            inside(&exchange, "instructions"),
-        ]);
-        command
-            .args
-            .extend(self.arguments(invocation, labels).iter().map(|it| self.environment.placed(it, &checkout.path())));
-        command.cwd = root.join(&self.environment.tests().command.dir).components().collect();
-        command.env.extend(invocation.env.iter().cloned());
+        command.args.extend([inside(&plugin, name), inside(&exchange, "instructions")]);
         command.env.insert("PYTHONHASHSEED".to_owned(), invocation.hash_seed.to_string());
         command.mounts.extend([plugin, exchange]);
-        let (finished, mut reported) = (self.sandbox.run(&self.environment.with_servers(command)).await?, Vec::new());
-        report.take(MAX_REPORT_BYTES).read_to_end(&mut reported)?;
-        Ok((finished, reported))
+        Ok(PluginScript { command, root, report, _exchange_dir: exchange_dir })
     }
 
     /// pytest gets files only. The plugin picks the ids, which pytest's own parser can misread.

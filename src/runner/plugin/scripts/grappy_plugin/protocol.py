@@ -14,6 +14,8 @@ class Instructions:
     root: str
     report: str
     key: str
+    # The directory of test modules that pytest has rewritten.
+    rewritten: str
     # Ids, or their beginnings, to run alone. With none, the whole suite runs.
     only: list[str]
     target_files: list[str]

@@ -202,6 +202,10 @@ class Session:
         self._integrity.check_builtins()
         self._report.add("replaced", self._integrity.take_found())
 
+    def _has_had_children(self) -> bool:
+        """A guess that costs a suite nothing. The targets' files are watched, since their verdict rests on it."""
+        return not self.instructions.as_targets and os.times().children_user > 0
+
     def _report_surroundings(self, plugins: Iterable[str | None]) -> None:
         self._check_integrity()
         self._report.add("at_import", self._tracer.take_lines())
@@ -214,7 +218,7 @@ class Session:
             "unset_variables": self._needs.unset_variables(),
             "missing_imports": self._needs.missing_imports(),
             "shadowed": self.project.shadowed(),
-            "started_processes": self._files.started_processes,
+            "started_processes": self._files.started_processes or self._has_had_children(),
         }
         self._report.add("surroundings", surroundings)
 

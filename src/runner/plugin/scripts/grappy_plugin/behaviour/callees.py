@@ -12,7 +12,8 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .program import literal
-from .writer import Unwritable, Writer, fields_of
+from .values import Unwritable, fields_of
+from .writer import Writer
 
 OPERATORS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "add": "+", "sub": "-", "mul": "*"}
 OPERATORS.update({"truediv": "/", "floordiv": "//", "mod": "%", "and": "&", "or": "|", "xor": "^", "pow": "**"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import re
@@ -70,6 +71,8 @@ class Instructions:
 def main(path: str) -> None:
     instructions = Instructions(**json.loads(Path(path).read_bytes()))
     started = time.monotonic()
+    # Thousands of syntax trees are made and kept, and at its usual pace the collector searches them again and again.
+    gc.set_threshold(50_000)
     scope, prelude = Scope(instructions.files, BASE if instructions.is_base else PATCHED), _prelude(instructions)
     worker = Worker(instructions.root, prelude, scope, started + 0.85 * instructions.seconds)
     if not instructions.is_base:

@@ -11,7 +11,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .program import ADDRESS, MAX_ITEMS, RESULT, literal
-from .writer import SCALARS, fields_of
+from .values import SCALARS, fields_of
 
 MAX_ENTRIES = 80
 MAX_DEPTH = 3

@@ -17,12 +17,15 @@ from ..tracer import Tracer
 from .callees import Callee, callee_of
 from .program import MAX_ITEMS, is_expression
 from .scope import BASE, Scope
-from .writer import Definition, Statement, Unwritable, Writer, fields_of
+from .values import Unwritable, fields_of
+from .writer import Definition, Statement, Writer
 
 # For each test.
 MAX_CALLS = 60
 MAX_INNER_CALLS = 6
 MAX_EVENTS = 200_000
+# Calls past `MAX_CALLS` are still followed, in case one leads to the changed code.
+MAX_FOLLOWED_CALLS = 1000
 
 # Public functions between the test's call and the changed code.
 MAX_CALLERS = 2
@@ -111,7 +114,7 @@ class CallRecorder(Tracer):
 
     def _on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         self._events += 1
-        if self._events > MAX_EVENTS:
+        if self._events > MAX_EVENTS or self._outer_calls > MAX_FOLLOWED_CALLS:
             sys.settrace(None)
             self._finish(None, has_returned=False)
             return None

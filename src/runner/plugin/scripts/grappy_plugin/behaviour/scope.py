@@ -30,6 +30,9 @@ class Scope:
                 return name
         return None
 
+    def may_hold(self, path: str | None) -> bool:
+        return path is not None and (bool(self.names) or any(file == path for file, _ in self.functions))
+
     def holds(self, path: str, code: CodeType) -> bool:
         uses_a_name = code.co_name != "<module>" and not self.names.isdisjoint(code.co_names)
         return uses_a_name or self.function_at(path, code) is not None

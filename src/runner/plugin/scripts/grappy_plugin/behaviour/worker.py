@@ -29,6 +29,7 @@ from typing import Any
 from .outcomes import MAX_TEXT, observe, text_of
 from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Prelude, Program, literal
 from .scope import Scope
+from .values import fields_of
 
 # A call has hung if it takes more processor time, or waits this long with next to none. Load moves neither limit.
 CALL_SECONDS = 0.4
@@ -93,6 +94,9 @@ class Worker:
             # A program that needs what is missing fails by itself.
             with suppress(BaseException):
                 exec(statement, self._namespace)
+        files = (fields_of(module).get("__file__") for module in list(sys.modules.values()))
+        # The files of the modules in which no code counts as changed.
+        self.untouched = {it for it in files if isinstance(it, str) and not scope.may_hold(self._path_of(it))}
         gc.freeze()
 
     def run(self, programs: list[Program], isolated: bool) -> list[Outcome]:
@@ -283,7 +287,7 @@ class Worker:
 
 class _Trace:
     def __init__(self, worker: Worker, outcome: Outcome) -> None:
-        self._label_of, self._outcome = worker.label_of, outcome
+        self._label_of, self._untouched, self._outcome = worker.label_of, worker.untouched, outcome
         self._steps: set[tuple[int, int]] = set()
         self._earlier: set[tuple[int, int]] = set()
         self._events = self._line = 0
@@ -296,6 +300,9 @@ class _Trace:
 
     def on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         self._outcome.work += 1
+        # Reading `f_code` raises an audit event, which costs more than most calls do.
+        if frame.f_globals.get("__file__") in self._untouched:
+            return None
         label = self._label_of(frame.f_code)
         if label is None:
             return None

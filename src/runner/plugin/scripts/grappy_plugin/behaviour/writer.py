@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import collections
-import copy
 import datetime
 import enum
 import functools
@@ -17,16 +16,28 @@ import os
 import re
 import sys
 import tempfile
-import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Program, Source, literal, names_in, source_of
-from .scope import FUNCTIONS, lines_of
+from .definitions import closure_of, definition_at, definition_text, definitions_in, free_names
+from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Program, literal, names_in, source_of
+from .scope import lines_of
+from .values import (
+    CONTAINERS,
+    SCALARS,
+    WRITTEN_AS_TEXT,
+    Unwritable,
+    arguments_text,
+    constructor_arguments,
+    container_text,
+    fields_of,
+    has_identity,
+    mock_settings,
+)
 
 MAX_VALUES = 400
 MAX_TEXT = 2000
@@ -38,17 +49,9 @@ MAX_FILES = 8
 # Of the earlier calls on an object that returned something, and so probably only read it, the latest.
 MAX_QUERIES = 6
 
-SCALARS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
-CONTAINERS = (list, tuple, set, frozenset, dict)
-WRITTEN_AS_TEXT = ("decimal", "fractions", "uuid", "ipaddress", "zoneinfo")
-
 # A variable has a number until its program is put together.
 VARIABLE = re.compile(r"\b([a-z_][a-z0-9_]*?)__v\d+\b")
 FILES = "files"
-
-
-class Unwritable(Exception):
-    """Its text is what could not be written, such as `too much data`."""
 
 
 @dataclass
@@ -129,7 +132,7 @@ class Writer:
         parts = [("", result)]
         if type(result) in (list, tuple):
             parts = [(f"[{at}]", item) for at, item in enumerate(result[:8])]  # type: ignore[index]
-        parts = [(path, part) for path, part in parts if id(part) not in self._known and _has_identity(part)]
+        parts = [(path, part) for path, part in parts if id(part) not in self._known and has_identity(part)]
         if parts and source_of(statement.text).tree.body[0].__class__ is ast.Expr:
             statement.binds = variable = self._variable(type(result).__name__)
             statement.text = f"{variable} = {statement.text}"
@@ -149,14 +152,12 @@ class Writer:
         frame = self.caller
         if frame is None:
             return None
-        lines = linecache.getlines(frame.f_code.co_filename)
-        nodes = (it for named in _definitions(source_of("".join(lines))).values() for it in named)
-        nodes = (it for it in nodes if isinstance(it, ast.ClassDef) or getattr(it, "decorator_list", None))
-        node = next((it for it in nodes if lines_of(it).start <= frame.f_lineno <= it.lineno), None)
+        node = definition_at(frame.f_code.co_filename, frame.f_lineno)
         if node is None or node.name == frame.f_code.co_name or len(lines_of(node)) > MAX_DEFINITION_LINES:
             return None
         if self._definition_key != (frame, node):
-            text, variable = _text_of(node, lines), self._variable("definition")
+            text = definition_text(node, linecache.getlines(frame.f_code.co_filename))
+            variable = self._variable("definition")
             if isinstance(node, ast.ClassDef):
                 self._classes.add(variable)
             self._write_free_names(text, node.name, variable, {**frame.f_globals, **frame.f_locals})
@@ -165,7 +166,7 @@ class Writer:
         return self._under_way
 
     def remember_definition(self, definition: Definition, result: object) -> None:
-        if _has_identity(result) and definition.statement.binds:
+        if has_identity(result) and definition.statement.binds:
             self._known[id(result)] = _Known(result, definition.name, definition.statement.binds, {})
 
     def history_of(self, call: Statement) -> list[Statement]:
@@ -211,7 +212,7 @@ class Writer:
         """The closure that is running, if an earlier call returned it."""
         for known in reversed(list(self._known.values())):
             if type(known.value) is FunctionType and known.value.__code__ is frame.f_code:
-                cells = _closure_of(known.value)
+                cells = closure_of(known.value)
                 if all(frame.f_locals.get(name) is value for name, value in cells.items()):
                     return known.value
         return None
@@ -235,7 +236,7 @@ class Writer:
             return self.write(item, depth + 1)
 
         if kind in CONTAINERS:
-            return _container(value, inner)
+            return container_text(value, inner)
         if issubclass(kind, (type, FunctionType, ModuleType)) or kind is BuiltinFunctionType:
             return self._definition(value)
         return self._standard(value, inner) or self._by_name(value) or self._by_state(value, inner)
@@ -324,16 +325,18 @@ class Writer:
         if kind is ast.Module and hasattr(ast, "unparse"):
             return f"{inner(ast)}.parse({inner(ast.unparse(value))})"
         if kind is functools.partial:
-            return f"{inner(kind)}({_arguments([value.func, *value.args], value.keywords, inner)})"
+            return f"{inner(kind)}({arguments_text([value.func, *value.args], value.keywords, inner)})"
         if kind is MethodType:
             return f"{inner(value.__self__)}.{value.__name__}"
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-            return f"{inner(kind)}({_arguments(value, {}, inner)})"
+            return f"{inner(kind)}({arguments_text(value, {}, inner)})"
         if issubclass(kind, BaseException) and not fields_of(value):
-            return f"{inner(kind)}({_arguments(value.args, {}, inner)})"
+            return f"{inner(kind)}({arguments_text(value.args, {}, inner)})"
         if kind.__module__ == "unittest.mock" and hasattr(value, "_mock_children"):
-            settings = _mock_settings(value, "")
-            spread = f"**{inner(settings)}" if any("." in key for key in settings) else _arguments([], settings, inner)
+            settings = mock_settings(value, "")
+            spread = (
+                f"**{inner(settings)}" if any("." in key for key in settings) else arguments_text([], settings, inner)
+            )
             return self._bind("mock", f"{self.member('unittest.mock', kind.__name__)}({spread})", value)
         return None
 
@@ -353,15 +356,15 @@ class Writer:
 
     def _by_state(self, value: Any, inner: Callable[[object], str]) -> str:
         kind, fields = type(value), fields_of(value)
-        if (given := _constructor_arguments(kind, fields)) is not None:
-            return self._bind(kind.__name__, f"{inner(kind)}({_arguments(*given, inner)})", value)
+        if (given := constructor_arguments(kind, fields)) is not None:
+            return self._bind(kind.__name__, f"{inner(kind)}({arguments_text(*given, inner)})", value)
         try:
             make, arguments, state, items, pairs = (*value.__reduce_ex__(2), None, None, None)[:5]
         except Exception:
             raise Unwritable(f"a value of type `{kind.__name__}`") from None
         is_bare = getattr(make, "__name__", "") == "__newobj__"
         maker = f"{inner(kind)}.__new__" if is_bare else inner(make)
-        name = self._bind(kind.__name__, f"{maker}({_arguments(arguments, {}, inner)})", value, is_raw=is_bare)
+        name = self._bind(kind.__name__, f"{maker}({arguments_text(arguments, {}, inner)})", value, is_raw=is_bare)
         if state and hasattr(kind, "__setstate__"):
             self._add_raw(f"{name}.__setstate__({inner(state)})")
         elif state:
@@ -408,16 +411,16 @@ class Writer:
         source, here = source_of("".join(lines)), self.caller.f_lineno if self.caller else 0
         code = None if isinstance(value, type) else inspect.unwrap(value).__code__
         if code and code.co_name == "<lambda>":
-            found = [it for it in _definitions(source).get("<lambda>", []) if it.lineno == code.co_firstlineno]
+            found = [it for it in definitions_in(source).get("<lambda>", []) if it.lineno == code.co_firstlineno]
             found = [it for it in found if len(it.args.args) == code.co_argcount]
             return (f"({source.text_of(found[0])})", None) if len(found) == 1 else None
         name = code.co_name if code else value.__name__
-        nodes = _definitions(source).get(name if code else value.__qualname__, [])
+        nodes = definitions_in(source).get(name if code else value.__qualname__, [])
         nodes = [it for it in nodes if code is None or lines_of(it).start == code.co_firstlineno]
         node = next((it for it in reversed(nodes) if lines_of(it).start <= here), nodes[0] if nodes else None)
         if node is None or len(lines_of(node)) > MAX_DEFINITION_LINES:
             return None
-        return _text_of(node, lines), name
+        return definition_text(node, lines), name
 
     def _copy_definition(self, value: Any, text: str, name: str | None) -> str:
         variable = self._variable("definition")
@@ -433,14 +436,14 @@ class Writer:
             functions = [inspect.unwrap(value)]
             scope = {**functions[0].__globals__, **(self.caller.f_locals if self.caller else {})}
         for function in functions:
-            scope.update(_closure_of(function))
+            scope.update(closure_of(function))
         self._write_free_names(text, name, variable, scope)
         if name:
             self._log.append(Statement(text, set(self._used), variable))
         return name or text
 
     def _write_free_names(self, text: str, name: str | None, variable: str, scope: dict[str, Any]) -> None:
-        for free in sorted(_free_names(text) & scope.keys() - {name}):
+        for free in sorted(free_names(text) & scope.keys() - {name}):
             if (written := self.write(scope[free], 1)) != free:
                 if VARIABLE.fullmatch(written):
                     self._names.setdefault(written, free)
@@ -470,123 +473,5 @@ class Writer:
         return name
 
 
-def fields_of(value: object) -> dict[str, Any]:
-    """Read without running any of the object's code."""
-    with suppress(AttributeError, TypeError):
-        return dict(object.__getattribute__(value, "__dict__")) if not isinstance(value, type) else {}
-    fields = {}
-    for owner in type(value).__mro__:
-        for name, slot in vars(owner).items():
-            if inspect.ismemberdescriptor(slot) and "__slots__" in vars(owner):
-                with suppress(AttributeError):
-                    fields[name] = slot.__get__(value)
-    return fields
-
-
-def _has_identity(value: object) -> bool:
-    """Whether its history says more than its value does."""
-    kind = type(value)
-    if kind is FunctionType or issubclass(kind, type):
-        return "<locals>" in getattr(value, "__qualname__", "") or hasattr(value, "__wrapped__")
-    is_standard = kind.__module__ in ("builtins", "datetime", "pathlib", "re", "_asyncio", *WRITTEN_AS_TEXT)
-    return not is_standard and not issubclass(kind, (enum.Enum, tuple, str))
-
-
 def _is_reserved(name: str) -> bool:
     return keyword.iskeyword(name) or hasattr(builtins, name)
-
-
-def _container(value: Any, inner: Callable[[object], str]) -> str:
-    kind = type(value)
-    if kind is dict:
-        return "{" + ", ".join(f"{inner(key)}: {inner(item)}" for key, item in value.items()) + "}"
-    items = [inner(item) for item in value]
-    if kind is list:
-        return f"[{', '.join(items)}]"
-    if kind is tuple:
-        return f"({', '.join(items)}{',' * (len(items) == 1)})"
-    braces = "{" + ", ".join(sorted(items)) + "}" if items else ""
-    return braces if kind is set and items else f"{kind.__name__}({braces})"
-
-
-def _arguments(positional: Iterable[object], named: dict[str, Any], inner: Callable[[object], str]) -> str:
-    return ", ".join([*map(inner, positional), *(f"{name}={inner(value)}" for name, value in named.items())])
-
-
-def _constructor_arguments(kind: type, fields: dict[str, Any]) -> tuple[list[object], dict[str, object]] | None:
-    """For an object that holds its constructor's arguments and nothing else."""
-    if issubclass(kind, (*CONTAINERS, *SCALARS)) or kind.__module__ in ("builtins", "collections"):
-        return None
-    try:
-        parameters = inspect.signature(kind).parameters
-    except (TypeError, ValueError):
-        return None
-    given = {name if name in parameters else name.lstrip("_"): value for name, value in fields.items()}
-    if given.keys() != parameters.keys() or any(
-        it.kind in (it.VAR_KEYWORD, it.VAR_POSITIONAL) for it in parameters.values()
-    ):
-        return None
-    required = [name for name, it in parameters.items() if it.default is it.empty and it.kind != it.KEYWORD_ONLY]
-    named = {name: given[name] for name, it in parameters.items() if given[name] is not it.default}
-    return [named.pop(name) for name in required], named
-
-
-def _mock_settings(mock: Any, prefix: str) -> dict[str, object]:
-    fields = fields_of(mock)
-    settings = {prefix + name: it for name, it in fields.items() if not name.startswith("_") and name != "method_calls"}
-    if (effect := fields.get("_mock_side_effect")) is not None:
-        settings[prefix + "side_effect"] = (
-            list(copy.copy(effect.obj if hasattr(effect, "obj") else effect))
-            if isinstance(effect, Iterator)
-            else effect
-        )
-    children = {**fields["_mock_children"], "return_value": fields.get("_mock_return_value")}
-    for name, child in children.items():
-        if "_mock_children" in fields_of(child):
-            settings.update(_mock_settings(child, f"{prefix}{name}.") if prefix.count(".") < 3 else {})
-        elif type(child).__module__ != "unittest.mock" and "_mock_return_value" in fields:
-            settings[prefix + name] = child
-    return settings
-
-
-def _text_of(node: Any, lines: list[str]) -> str:
-    return textwrap.dedent("".join(lines[lines_of(node).start - 1 : node.end_lineno])).rstrip()
-
-
-def _closure_of(function: FunctionType) -> dict[str, object]:
-    cells = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-        with suppress(ValueError):
-            cells[name] = cell.cell_contents
-    return cells
-
-
-def _free_names(text: str) -> set[str]:
-    def loaded(code: CodeType) -> set[str]:
-        return set(code.co_names).union(*(loaded(it) for it in code.co_consts if isinstance(it, CodeType)))
-
-    try:
-        return loaded(compile(text, "<definition>", "exec", dont_inherit=True)) & names_in(text)
-    except SyntaxError:
-        raise Unwritable("a function or class that cannot be imported") from None
-
-
-@functools.lru_cache(maxsize=32)
-def _definitions(source: Source) -> dict[str, list[Any]]:
-    """Classes by their qualified names, and functions by their own."""
-    found: dict[str, list[Any]] = collections.defaultdict(list)
-
-    def visit(node: ast.AST, prefix: str) -> None:
-        if isinstance(node, ast.ClassDef):
-            found[prefix + node.name].append(node)
-            prefix += f"{node.name}."
-        elif isinstance(node, FUNCTIONS):
-            found[node.name].append(node)
-            prefix += f"{node.name}.<locals>."
-        elif isinstance(node, ast.Lambda):
-            found["<lambda>"].append(node)
-        for child in ast.iter_child_nodes(node):
-            visit(child, prefix)
-
-    visit(source.tree, "")
-    return found

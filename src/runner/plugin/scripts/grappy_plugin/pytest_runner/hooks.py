@@ -15,7 +15,7 @@ from _pytest.reports import CollectReport
 from ..project import file_of_module
 from ..protocol import Instructions
 from ..session import Session
-from . import nodes, planted
+from . import nodes, planted, rewritten
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -29,6 +29,7 @@ innermost = pytest.hookimpl(hookwrapper=True, trylast=True)
 def main(instructions: str, arguments: list[str]) -> int:
     session = Session(Instructions.take(instructions))
     plugin = Plugin(session)
+    rewritten.cache_in(session.instructions.rewritten, session.project)
     # As `python -m pytest` would have it, but only now that the real pytest is loaded.
     sys.path[0] = os.getcwd()
     sys.argv[:] = [pytest.__file__.replace("__init__.py", "__main__.py"), *arguments]

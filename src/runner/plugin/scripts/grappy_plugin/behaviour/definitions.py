@@ -1,0 +1,67 @@
+"""The functions and classes that a test file defines: where they are, and which names they use."""
+
+from __future__ import annotations
+
+import ast
+import collections
+import functools
+import linecache
+import textwrap
+from contextlib import suppress
+from types import CodeType, FunctionType
+from typing import Any
+
+from .program import Source, names_in, source_of
+from .scope import FUNCTIONS, lines_of
+from .values import Unwritable
+
+
+def definition_text(node: Any, lines: list[str]) -> str:
+    return textwrap.dedent("".join(lines[lines_of(node).start - 1 : node.end_lineno])).rstrip()
+
+
+def closure_of(function: FunctionType) -> dict[str, object]:
+    cells = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):
+            cells[name] = cell.cell_contents
+    return cells
+
+
+def free_names(text: str) -> set[str]:
+    def loaded(code: CodeType) -> set[str]:
+        return set(code.co_names).union(*(loaded(it) for it in code.co_consts if isinstance(it, CodeType)))
+
+    try:
+        return loaded(compile(text, "<definition>", "exec", dont_inherit=True)) & names_in(text)
+    except SyntaxError:
+        raise Unwritable("a function or class that cannot be imported") from None
+
+
+@functools.lru_cache(maxsize=32)
+def definitions_in(source: Source) -> dict[str, list[Any]]:
+    """Classes by their qualified names, and functions by their own."""
+    found: dict[str, list[Any]] = collections.defaultdict(list)
+
+    def visit(node: ast.AST, prefix: str) -> None:
+        if isinstance(node, ast.ClassDef):
+            found[prefix + node.name].append(node)
+            prefix += f"{node.name}."
+        elif isinstance(node, FUNCTIONS):
+            found[node.name].append(node)
+            prefix += f"{node.name}.<locals>."
+        elif isinstance(node, ast.Lambda):
+            found["<lambda>"].append(node)
+        for child in ast.iter_child_nodes(node):
+            visit(child, prefix)
+
+    visit(source.tree, "")
+    return found
+
+
+@functools.lru_cache(maxsize=256)
+def definition_at(file: str, line: int) -> Any:
+    """The class, or the decorated function, whose header holds this line."""
+    nodes = (it for named in definitions_in(source_of("".join(linecache.getlines(file)))).values() for it in named)
+    nodes = (it for it in nodes if isinstance(it, ast.ClassDef) or getattr(it, "decorator_list", None))
+    return next((it for it in nodes if lines_of(it).start <= line <= it.lineno), None)
