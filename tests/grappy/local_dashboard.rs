@@ -61,7 +61,7 @@ fn a_retry_takes_an_uncommitted_test_as_it_is_now() {
     let server = serve(&shop, &model);
     let visitor = Visitor::at(&server.url);
     visitor.get(&server.url).says(200, "");
-    let retry = visitor.submit(&format!("/runs/{}/gate/retry", first["run"].as_str().unwrap()), &[]).leads_to();
+    let retry = visitor.submit(&format!("/runs/{}/actions/retry", first["run"].as_str().unwrap()), &[]).leads_to();
     visitor.hear(&format!("{retry}/live"), "reproduced");
     visitor.get(&retry).says(200, "takes the repository as it is now");
 }
@@ -82,9 +82,9 @@ fn a_run_is_started_cancelled_retried_and_approved_and_none_is_left_at_work() {
 
     let first = start(("description", "Shipping is charged 無料配送が課金される")).leads_to();
     model.wait_for_call(Role::Coder);
-    visitor.submit(&format!("{first}/gate/cancel"), &[]).leads_to();
+    visitor.submit(&format!("{first}/actions/cancel"), &[]).leads_to();
     shop.git(&["commit", "--quiet", "--allow-empty", "-m", "Go on"]);
-    let retry = || visitor.submit(&format!("{first}/gate/retry"), &[("text", "It is the comparison.")]).leads_to();
+    let retry = || visitor.submit(&format!("{first}/actions/retry"), &[("text", "It is the comparison.")]).leads_to();
     let second = retry();
     assert_eq!(retry(), second);
     assert_eq!(outcome(&visitor, &second)["status"], "needs_approval");
@@ -96,9 +96,9 @@ fn a_run_is_started_cancelled_retried_and_approved_and_none_is_left_at_work() {
         let query = serde_urlencoded::to_string([("q", pasted)]).unwrap();
         visitor.get(&format!("/?{query}")).says(200, &format!("href=\"{second}\""));
     }
-    visitor.submit(&format!("{second}/gate/approve"), &[]).says(409, "did not show");
+    visitor.submit(&format!("{second}/actions/approve"), &[]).says(409, "did not show");
     for _click in 0..2 {
-        visitor.submit(&format!("{second}/gate/approve"), &[("shown", &tree)]).leads_to();
+        visitor.submit(&format!("{second}/actions/approve"), &[("shown", &tree)]).leads_to();
     }
     assert_eq!(shop.git(&["rev-parse", &format!("{branch}^")]), shop.git(&["rev-parse", "HEAD"]));
     assert_eq!(shop.git(&["rev-parse", &format!("{branch}^{{tree}}")]), tree);

@@ -74,17 +74,17 @@ fn the_dashboard_resumes_a_run_whose_terminal_was_closed_and_approves_only_where
     end(fix, Signal::SIGHUP);
     visitor.finish(stream).says(200, "");
     visitor.get("/").says(200, ">Interrupted<");
-    visitor.get(&page).says(200, "Interrupted: nothing is working").says(200, "/gate/resume");
+    visitor.get(&page).says(200, "Interrupted: nothing is working").says(200, "/actions/resume");
     for _click in 0..2 {
-        visitor.submit(&format!("{page}/gate/resume"), &[]).leads_to();
+        visitor.submit(&format!("{page}/actions/resume"), &[]).leads_to();
     }
     assert_eq!(outcome(&visitor, &page)["status"], "needs_approval");
     let waiting = visitor.get(&page);
     waiting.says(200, "Lift this run's lower caps: attempts 1").says(200, "Discard it, and cancel");
-    visitor.submit(&format!("{page}/gate/cancel"), &[]).says(409, "did not show");
+    visitor.submit(&format!("{page}/actions/cancel"), &[]).says(409, "did not show");
 
     std::fs::rename(shop.path(), shop.beside("moved")).unwrap();
-    let approve = visitor.submit(&format!("{page}/gate/approve"), &[("shown", &waiting.field("shown"))]);
+    let approve = visitor.submit(&format!("{page}/actions/approve"), &[("shown", &waiting.field("shown"))]);
     approve.says(409, "is no longer at").says(409, "--repo DIR");
     let in_the_clone = |args: &[&str]| Output::of(shop.command(args).current_dir(&clone));
     assert!(in_the_clone(&["approve", &id]).exits(2).stderr.contains("is no longer at"));
@@ -108,7 +108,7 @@ fn a_refused_patch_has_a_cause_and_a_next_step_and_is_not_retried() {
     assert!(shop.grappy(&["retry", id]).exits(2).stderr.contains("would test the same one"));
     let (_server, visitor) = visit(shop.command(&["serve", "--local"]));
     let page = visitor.get(&format!("/runs/{id}"));
-    assert!(!page.says(200, ">Still fails<").says(200, "Look for a patch").text.contains("/gate/retry"));
+    assert!(!page.says(200, ">Still fails<").says(200, "Look for a patch").text.contains("/actions/retry"));
 }
 
 #[test]

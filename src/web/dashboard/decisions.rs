@@ -96,7 +96,7 @@ struct DecisionFailedPage {
 }
 
 pub fn routes() -> Router<Dashboard> {
-    Router::new().route("/runs/{id}/gate/{button}", post(decide))
+    Router::new().route("/runs/{id}/actions/{button}", post(decide))
 }
 
 impl Decisions {

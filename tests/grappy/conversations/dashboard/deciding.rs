@@ -18,9 +18,9 @@ fn an_approval_takes_its_own_form_the_tree_that_was_shown_and_write_access_at_th
     let (server, run) = (site(&world), world.issue(1).run());
     let [maintainer, reader] = [MAINTAINER, READER].map(|login| Visitor::signed_in(&server.url, login));
     let (page, tree) = (format!("/runs/{}", run.id), run.tested_tree());
-    let (approve, token) = (format!("{page}/gate/approve"), maintainer.form_token());
+    let (approve, token) = (format!("{page}/actions/approve"), maintainer.form_token());
     assert_eq!(maintainer.get(&page).field("shown"), tree);
-    assert!(!reader.get(&page).says(200, "Deciding takes write access").text.contains("/gate/"));
+    assert!(!reader.get(&page).says(200, "Deciding takes write access").text.contains("/actions/"));
 
     let form = [("shown", tree.as_str()), ("form_token", &token)];
     maintainer.get(&approve).says(405, "Nothing was changed");
@@ -33,7 +33,7 @@ fn an_approval_takes_its_own_form_the_tree_that_was_shown_and_write_access_at_th
         maintainer.submit(&approve, &[("shown", shown)]).says(409, "did not show the change");
     }
     for button in ["approve", "reject", "retry", "cancel"] {
-        reader.submit(&format!("{page}/gate/{button}"), &form[..1]).says(403, "write access");
+        reader.submit(&format!("{page}/actions/{button}"), &form[..1]).says(403, "write access");
     }
     world.github.state().roles.insert(MAINTAINER.to_owned(), "read");
     maintainer.send(&approve, &[], Some(&form)).says(403, "write access");
@@ -49,10 +49,10 @@ fn an_approval_takes_its_own_form_the_tree_that_was_shown_and_write_access_at_th
     assert_eq!(world.tree_of(&world.only_pull().head), tree);
     assert_eq!(world.issue(1).run().events("approval_decision")[0].0, "github:maintainer");
     assert_eq!(maintainer.submit(&approve, &form[..1]).leads_to(), page, "a double click");
-    let late = maintainer.submit(&format!("{page}/gate/reject"), &[form[0], ("text", "A long <b>reason")]);
+    let late = maintainer.submit(&format!("{page}/actions/reject"), &[form[0], ("text", "A long <b>reason")]);
     late.says(409, "<code>pr_opened</code>").says(409, "A long &#60;b&#62;reason");
 
-    let further = maintainer.submit(&format!("{page}/gate/retry"), &[form[0], ("text", "Name it.")]).leads_to();
+    let further = maintainer.submit(&format!("{page}/actions/retry"), &[form[0], ("text", "Name it.")]).leads_to();
     let revision = world.issue(2).run();
     assert_eq!(further, format!("/runs/{}", revision.id));
     assert_eq!(revision.request()["retry"]["revision"]["pull"]["number"], 2);
@@ -74,12 +74,12 @@ fn a_rejection_keeps_its_reason_a_retry_its_hint_and_a_cancellation_its_author()
 
     let retry = press("retry", "Look at the cart.").leads_to();
     let page = maintainer.get(gate.trim_end_matches("/gate"));
-    assert!(!page.says(200, &format!("href=\"{retry}\"")).text.contains("/gate/retry"));
+    assert!(!page.says(200, &format!("href=\"{retry}\"")).text.contains("/actions/retry"));
     assert_eq!(press("retry", "Look at the cart.").leads_to(), retry, "a double click");
     press("retry", "").says(409, "has been retried already");
-    maintainer.submit(&format!("{retry}/gate/retry"), &[]).says(409, "is still working");
+    maintainer.submit(&format!("{retry}/actions/retry"), &[]).says(409, "is still working");
     for _click in 0..2 {
-        assert_eq!(maintainer.submit(&format!("{retry}/gate/cancel"), &[]).leads_to(), retry);
+        assert_eq!(maintainer.submit(&format!("{retry}/actions/cancel"), &[]).leads_to(), retry);
     }
     let retry = issue.runs().pop().unwrap();
     assert_eq!((&retry.request()["guidance"], &*retry.status), (&json!("Look at the cart."), "cancelled"));
@@ -98,7 +98,7 @@ fn a_retry_reads_the_command_afresh_and_one_that_cannot_start_leaves_the_patch_w
     let (maintainer, run) = (Visitor::signed_in(&server.url, MAINTAINER), issue.run());
     let retry_with = |settings: &str| {
         world.github.state().git.push_to_main(".github/grappy.toml", settings);
-        maintainer.submit(&format!("/runs/{}/gate/retry", run.id), &[("shown", &run.tested_tree())])
+        maintainer.submit(&format!("/runs/{}/actions/retry", run.id), &[("shown", &run.tested_tree())])
     };
     retry_with("").says(409, "which is gone");
     assert_eq!(issue.run().status, "needs_approval");
@@ -120,7 +120,8 @@ fn a_triage_that_is_approved_here_is_posted_as_its_approver_and_never_as_anyone_
     let page = maintainer.submit("/new/triage", &[("url", &address(1))]).leads_to();
     world.settle();
     let shown = maintainer.get(&page).says(200, "these labels, as maintainer").field("shown");
-    let approve = |visitor: &Visitor| visitor.submit(&format!("{page}/gate/approve"), &[("shown", &shown)]).leads_to();
+    let approve =
+        |visitor: &Visitor| visitor.submit(&format!("{page}/actions/approve"), &[("shown", &shown)]).leads_to();
 
     // Signing out revokes the token before a worker has used it.
     approve(&maintainer);
@@ -133,11 +134,11 @@ fn a_triage_that_is_approved_here_is_posted_as_its_approver_and_never_as_anyone_
 
     world.github.state().roles.insert("colleague".to_owned(), "write");
     let colleague = Visitor::signed_in(&server.url, "colleague");
-    assert!(!colleague.get(&page).says(200, "Only maintainer, who approved it").text.contains("/gate/approve"));
+    assert!(!colleague.get(&page).says(200, "Only maintainer, who approved it").text.contains("/actions/approve"));
     let maintainer = Visitor::signed_in(&server.url, MAINTAINER);
     world.github.state().inject("issues/create-comment", Fault::LostAnswer, 1);
     approve(&maintainer);
-    colleague.submit(&format!("{page}/gate/approve"), &[("shown", &shown)]).says(409, "not posted as you");
+    colleague.submit(&format!("{page}/actions/approve"), &[("shown", &shown)]).says(409, "not posted as you");
     let (lent,) = world.query::<(Vec<u8>,)>("SELECT token FROM lent_tokens").remove(0);
     assert!(!String::from_utf8_lossy(&lent).contains("ghu_"));
     world.settle();
@@ -167,7 +168,9 @@ fn in_local_mode_a_triage_is_started_and_decided_with_the_token_that_the_server_
     for (button, status, comments) in [("reject", "rejected", 0), ("approve", "posted", 1)] {
         let page = visitor.submit("/new/triage", &[("url", &url), ("visit", button)]).leads_to();
         visitor.hear(&format!("{page}/live"), "needs_approval");
-        visitor.submit(&format!("{page}/gate/{button}"), &[("shown", &visitor.get(&page).field("shown"))]).leads_to();
+        visitor
+            .submit(&format!("{page}/actions/{button}"), &[("shown", &visitor.get(&page).field("shown"))])
+            .leads_to();
         assert_eq!(visitor.get(&format!("{page}/run.json")).json()["status"], status);
         assert_eq!(posted(issue).iter().filter(|comment| comment.author == MAINTAINER).count(), comments);
     }

@@ -105,7 +105,7 @@ fn a_run_that_may_not_be_read_is_one_that_does_not_exist_on_every_route() {
         assert!(!stranger.get(path).says(200, "").text.contains("acme/shop"), "{path}");
     }
     stranger.get("/new").says(200, "No repository to work on");
-    stranger.submit(&format!("/runs/{}/gate/approve", run.id), &[("shown", &run.tested_tree())]).says(404, "");
+    stranger.submit(&format!("/runs/{}/actions/approve", run.id), &[("shown", &run.tested_tree())]).says(404, "");
 
     // Stale rights are not used while GitHub is down, and a stream ends with the right to read it.
     let page = format!("/runs/{}", run.id);

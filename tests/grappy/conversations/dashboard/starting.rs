@@ -130,7 +130,7 @@ fn a_test_is_drafted_and_approved_and_a_pull_request_is_verified() {
     let seen = maintainer.get(&page);
     seen.says(200, "Approve the test").says(200, "def test_fifty");
     // A double click must not approve the patch as well.
-    let approve = || maintainer.submit(&format!("{page}/gate/approve"), &[("shown", &seen.field("shown"))]);
+    let approve = || maintainer.submit(&format!("{page}/actions/approve"), &[("shown", &seen.field("shown"))]);
     approve().leads_to();
     world.settle();
     approve();
