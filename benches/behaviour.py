@@ -86,10 +86,14 @@ def installed(case: Case, packages: dict[str, str], cache: Path) -> list[Path]:
 def outcomes(case: Case, patch: str | None, scripts: list[str], packages: list[Path]) -> list[str | None]:
     """With `-S`, so that a script finds nothing that this machine happens to have."""
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, packages))}
-    with tempfile.TemporaryDirectory() as directory:
+    with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryDirectory() as unused:
         git(Path(directory), "clone", "--quiet", case.repo, ".")
         if patch:
             subprocess.run(["git", "apply", "--whitespace=nowarn"], input=patch.encode(), cwd=directory, check=True)
+        project = Path(directory, "pyproject.toml")
+        if scripts and project.exists() and "version-file" in project.read_text(encoding="utf-8"):
+            # The project cannot be imported until its build has written that file.
+            measure([sys.executable, "-m", "pip", "wheel", "--no-deps", f"--wheel-dir={unused}", "."], Path(directory))
         command = [sys.executable, "-S", "-"]
         runs = [
             subprocess.run(command, input=it.encode(), cwd=directory, env=env, capture_output=True) for it in scripts

@@ -87,7 +87,6 @@ fn gaps(report: &CallReport, unread: &[&str]) -> impl Iterator<Item = String> {
             CallTrouble::Hung => "did not end in time on either tree",
             CallTrouble::Crashed => "ended the process or ran out of memory",
             CallTrouble::Blocked => "tried to write outside a temporary directory, start a program or use the network",
-            CallTrouble::Random => "drew random numbers",
             CallTrouble::Unstable => "had different outcomes in two runs on the same tree",
             CallTrouble::Unrepeatable => "could not be set up outside the tests",
             CallTrouble::Skipped => "did not get to run, for lack of time",

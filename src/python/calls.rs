@@ -87,7 +87,6 @@ pub enum CallTrouble {
     Hung,
     Crashed,
     Blocked,
-    Random,
     Unstable,
     Unrepeatable,
     Skipped,

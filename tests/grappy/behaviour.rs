@@ -183,3 +183,16 @@ fn a_kept_row_is_a_frozen_test_of_the_retry_and_ships_with_its_patch() {
         assert!(shown.contains(line), "{shown}");
     }
 }
+
+#[test]
+fn a_call_that_draws_random_numbers_is_compared_unless_they_decide_its_outcome() {
+    let source = "import random\n\ndef total(items):\n    return sum(random.sample(items, len(items))) + 1\n\n\
+                  def toss(items):\n    return random.choice([0, total(items)])\n";
+    let tests = "def test_target():\n    assert total([1, 2]) == 3\n\ndef test_toss():\n    toss([4])\n";
+    let project = project(source, tests);
+    let run =
+        verify(&project, &edit("    return sum(random.sample(items, len(items))) + 1", "    return len(items) + 1"));
+    let rows = rows(&run);
+    assert!(!rows.is_empty() && rows.iter().all(|row| row.starts_with("total(")), "{rows:?}");
+    assert_scripts_reproduce(&project, &run);
+}

@@ -37,6 +37,8 @@ WORK = 250_000
 
 MAX_RANKED = 300
 MAX_RETRIED_ALONE = 30
+# For a call that draws random numbers. One that tosses a coin on each tree then looks steady once in 4^8 times.
+RUNS_WITH_RANDOM = 6
 MAX_TRIED_AS_SCRIPTS = 12
 SHRINK_ROUNDS, SHRINK_OPTIONS = 8, 24
 
@@ -216,10 +218,18 @@ class Comparison:
         alone = sorted(doubted, key=lambda call: call.cost)[:MAX_RETRIED_ALONE]
         runs = zip(self._with_outcomes(alone, isolated=True), self._with_outcomes(alone, isolated=True))
         settled = [first for first, second in runs if _is_repeated(first, second) and first.is_valid]
-        self._troubles["unstable"] += len(doubted) - len(settled)
-        dropped = set(map(id, doubted))
-        self._calls = [call for call in self._calls if id(call) not in dropped] + settled
-        return [change for call in stable + settled + hanging if (change := call.change())]
+        by_chance = self._changed_by_chance(stable + settled)
+        self._troubles["unstable"] += len(doubted) - len(settled) + len(by_chance)
+        dropped = set(map(id, doubted)) | by_chance
+        self._calls = [call for call in self._calls + settled if id(call) not in dropped]
+        return [change for call in stable + settled + hanging if id(call) not in dropped and (change := call.change())]
+
+    def _changed_by_chance(self, calls: list[Call]) -> set[int]:
+        """Their ids. Many calls draw random numbers to no effect on their outcome, such as to shuffle a search."""
+        steady = drawing = [call for call in calls if call.before.drew_random or call.after.drew_random]
+        for _ in range(RUNS_WITH_RANDOM):
+            steady = [call for call, again in zip(steady, self._with_outcomes(steady)) if _is_repeated(call, again)]
+        return set(map(id, drawing)) - set(map(id, steady))
 
     def _rows(self, changes: Iterator[Change], count: int, taken: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """Only a change whose script prints the same again, on both trees, is shown."""

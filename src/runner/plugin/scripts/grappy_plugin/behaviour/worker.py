@@ -43,7 +43,7 @@ MAX_MEMORY = 512 << 20
 MAX_FILE_BYTES = 8 << 20
 MAX_LINE_EVENTS = 3000
 
-HUNG, CRASHED, BLOCKED, RANDOM, SKIPPED = "hung", "crashed", "blocked", "random", "skipped"
+HUNG, CRASHED, BLOCKED, SKIPPED = "hung", "crashed", "blocked", "skipped"
 
 # Audit events. A made-up call must not damage the checkout for the next, nor a reader's machine as a script.
 REACHES_OUT = ("subprocess.", "os.system", "os.exec", "os.fork", "os.posix_spawn", "os.spawn", "os.kill", "webbrowser.")
@@ -70,6 +70,7 @@ class Outcome:
     path: int = 0
     # Function calls, as a measure of time that is the same in every run.
     work: int = 0
+    drew_random: bool = False
 
     def is_same_as(self, other: Outcome) -> bool:
         return (self.trouble, self.error, self.values) == (other.trouble, other.error, other.values)
@@ -211,9 +212,8 @@ class Worker:
             self._trouble = self._trouble or CRASHED
         if program.uses_files:
             shutil.rmtree(directory, ignore_errors=True)
-        if trouble := self._trouble or (RANDOM if random.getstate() != state else None):
-            return Outcome(trouble, functions=outcome.functions)
-        return outcome
+        outcome.drew_random = random.getstate() != state
+        return Outcome(self._trouble, functions=outcome.functions) if self._trouble else outcome
 
     def _execute(self, program: Program, outcome: Outcome) -> None:
         namespace, trace = dict(self._namespace), _Trace(self, outcome)

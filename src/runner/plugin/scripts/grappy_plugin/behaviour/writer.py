@@ -307,6 +307,8 @@ class Writer:
                 zone = getattr(value, "tzinfo", None)
                 numbers = repr(value.replace(tzinfo=None) if zone else value).partition("(")[2][:-1]
                 return f"{self.member('datetime', base.__name__)}({numbers}{f', tzinfo={inner(zone)}' if zone else ''})"
+        if value is sys.stderr:
+            return "sys.stderr"
         if value is datetime.timezone.utc:
             return f"{inner(kind)}.utc"
         if kind.__module__ in WRITTEN_AS_TEXT and not kind.__name__.endswith(("Error", "Context")):
