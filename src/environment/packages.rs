@@ -322,9 +322,9 @@ impl PackageResolver<'_> {
             return cause;
         }
         let python = self.context.python.version();
-        let culprit = mentioned(why).find_map(|name| self.request.needed.0.get(&name));
-        let cause = match culprit {
-            Some(culprit) => Diagnostic::new(
+        let culprits = Vec::from_iter(mentioned(why).unique().filter_map(|name| self.request.needed.0.get(&name)));
+        let cause = match culprits[..] {
+            [culprit] => Diagnostic::new(
                 Code::DependenciesUnresolved,
                 format!("The requirement `{culprit}` cannot be installed on Python {python}."),
                 format!(
@@ -333,11 +333,17 @@ impl PackageResolver<'_> {
                     culprit.name
                 ),
             ),
-            None => Diagnostic::new(
-                Code::DependenciesUnresolved,
-                format!("The project's requirements cannot be installed together on Python {python}."),
-                format!("Choose other versions with `requirements = [...]` {IN_SETTINGS}."),
-            ),
+            _ => {
+                let these = match culprits.is_empty() {
+                    true => "The project's requirements".to_owned(),
+                    false => format!("The requirements {}", culprits.iter().map(|it| format!("`{it}`")).join(", ")),
+                };
+                Diagnostic::new(
+                    Code::DependenciesUnresolved,
+                    format!("{these} cannot be installed together on Python {python}."),
+                    format!("Choose other versions with `requirements = [...]` {IN_SETTINGS}."),
+                )
+            }
         };
         cause.with_detail(tail(why.as_bytes()))
     }

@@ -49,7 +49,7 @@ impl Blame<'_> {
             ))
         } else if failure.is_a("FixtureLookupError") {
             let cause = format!("The fixture `{}` was not found, so the test's body never ran.", failure.message);
-            Some(Diagnostic::new(Code::MissingFixture, cause, format!("Define it, or if a plugin does: {add_plugin}")))
+            Some(Diagnostic::new(Code::MissingFixture, cause, format!("Define it, unless a plugin does. {add_plugin}")))
         } else if failure.is_a("UsageError") && failure.phase == Phase::Collect && failure.frames.is_empty() {
             let complaint = failure.message.lines().find(|line| line.contains("error:")).unwrap_or(&failure.message);
             let complaint = complaint.rsplit("error:").next().unwrap_or_default().trim();
@@ -58,8 +58,9 @@ impl Blame<'_> {
         } else if failure.message.contains("async def functions are not natively supported") {
             Some(Diagnostic::new(
                 Code::MissingPlugin,
-                "The test is async, and no plugin that can run it is installed.",
-                add_plugin,
+                "The test is async, and no plugin runs it.",
+                "Mark it `@pytest.mark.asyncio`, and have that plugin installed: `requirements = [\"pytest-asyncio\"]` \
+                 under [tool.grappy], or `--with pytest-asyncio`.",
             ))
         } else {
             None
