@@ -229,6 +229,15 @@ class Table:
     }
 
     #[test]
+    fn what_no_passing_test_runs_loses_nothing_by_being_apart_from_the_value() {
+        let suite = ran(Outcome::Passed, vec![coverage(&[], &[2]); 9]);
+        let (mut case, grams) = (Case { suite: Some(suite), ..Case::light_parcel() }, coverage(&[], &[2]));
+        case.text = "kilos";
+        case.red.tests[0].flow = Some(Box::new(ValueFlow { near: grams, ..ValueFlow::default() }));
+        assert_eq!(case.rank()[0].symbol, "Table.lookup");
+    }
+
+    #[test]
     fn a_compiled_function_follows_the_python_that_calls_it() {
         let c = "static int\nscale(int n)\n{\n}\n\nstatic PyObject *\nconvert(PyObject *self, PyObject *n)\n{\n  scale(1);\n}\n\
                  static int unused(void) {\n}\nstatic PyMethodDef methods[] = {{\"to_grams\", (PyCFunction)convert}};\n";

@@ -67,8 +67,10 @@ fn weight(input: &RankingInput, candidate: &ScoredSymbol) -> f64 {
         Involvement::RanAtImport | Involvement::ReadAtImportBy(_) => 0.25,
         Involvement::NotRun => 0.1,
     };
+    // The flow misses calls that fail at their signature, and what a class keeps from its definition.
+    let only_fails = input.suite.is_some() && candidate.involvement == Involvement::Ran && candidate.hits.passing == 0;
     let in_flow = match candidate.flow {
-        Some(InFlow::Apart) if candidate.frame.is_none() => 0.5,
+        Some(InFlow::Apart) if candidate.frame.is_none() && !only_fails => 0.5,
         Some(InFlow::Feeding) => 0.85,
         _ => 1.0,
     };
