@@ -82,6 +82,12 @@ impl FileChange {
         self.replaced().into_iter().flat_map(|lines| lines.old).map(|index| index as u32 + 1).collect()
     }
 
+    /// The same, with the line above each insertion.
+    pub fn old_places(&self) -> Vec<u32> {
+        let places = self.replaced().into_iter().flat_map(|it| (it.old.start + 1).min(it.old.end)..=it.old.end);
+        places.map(|line| line as u32).collect()
+    }
+
     fn hunks(&self) -> Vec<Hunk> {
         let hunk = |line: usize, lines| Hunk { place: Place { path: self.path.clone(), line: line as u32 }, lines };
         if self.before.is_none() || self.after.is_none() || self.old_bytes() == self.new_bytes() {

@@ -146,7 +146,11 @@ fn read(code: &VisibleFiles, written: &str, wanted: RangeInclusive<u32>) -> Look
     }
     let last = total.min(*wanted.end()).min(first + MAX_LINES - 1).max(first);
     let shown: String = (first..=last).map(|line| numbered(line, &lines[line as usize - 1])).collect();
-    Ok(format!("[{path}, of {total} lines]\n{}", shown.trim_end_matches('\n')))
+    let cut = match last < total.min(*wanted.end()) {
+        true => format!("\n[A look-up shows {MAX_LINES} lines at most. The rest begins at line {}.]", last + 1),
+        false => String::new(),
+    };
+    Ok(format!("[{path}, of {total} lines]\n{}{cut}", shown.trim_end_matches('\n')))
 }
 
 /// Source comes before tests, and Python before the rest.
@@ -324,7 +328,8 @@ def receipt():
                 assert_eq!(read(&code, path, 13..=99).unwrap(), end);
             }
             assert_eq!(read(&code, "shop/tax.py", 15..=16).unwrap_err(), "shop/tax.py has 14 lines of text.");
-            assert!(read(&code, "long.txt", ALL).unwrap().ends_with("\n149|x\n150|x"));
+            let cut = "\n150|x\n[A look-up shows 150 lines at most. The rest begins at line 151.]";
+            assert!(read(&code, "long.txt", ALL).unwrap().ends_with(cut));
             assert_eq!(read(&code, "shop/", ALL).unwrap(), "shop/tax.py");
             assert!(read(&code, "src/tax.py", ALL).unwrap_err().ends_with("These have its name:\nshop/tax.py"));
         });

@@ -147,11 +147,11 @@ impl View<'_> {
             return Vec::new();
         };
         let unreached =
-            strength.hunks_not_run.iter().map(|at| say!["No test reaches the change at ", code(place(at)), "."]);
+            strength.hunks_not_run.iter().map(|at| say!["No test reached the change at ", code(place(at)), "."]);
         let lines =
-            unreached.chain(strength.other_lines_not_run().map(|at| say!["No test runs ", code(place(at)), "."]));
+            unreached.chain(strength.other_lines_not_run().map(|at| say!["No test ran ", code(place(at)), "."]));
         let hunks =
-            strength.hunks_run_but_not_needed().map(|at| say!["No test needs the change at ", code(place(at)), "."]);
+            strength.hunks_run_but_not_needed().map(|at| say!["No test needed the change at ", code(place(at)), "."]);
         Vec::from_iter(list(lines.chain(hunks).chain(strength.mutants_missed.iter().map(missed_mutant))))
     }
 }

@@ -313,9 +313,9 @@ fn strength(strength: &Strength) -> Fact {
         .concern_if(!lines_not_run.is_empty() || !strength.hunks_not_run.is_empty(), "no test runs part of the patch")
         .concern_if(!hunks_not_needed.is_empty(), "the tests pass without part of the patch")
         .concern_if(!missed.is_empty(), "the tests would miss small mistakes in the patch")
-        .with(at(strength.hunks_not_run.iter().collect(), "No test reaches the change at "))
-        .with(at(strength.other_lines_not_run().collect(), "No test runs "))
-        .with(at(strength.hunks_run_but_not_needed().collect(), "No test needs the change at "))
+        .with(at(strength.hunks_not_run.iter().collect(), "No test reached the change at "))
+        .with(at(strength.other_lines_not_run().collect(), "No test ran "))
+        .with(at(strength.hunks_run_but_not_needed().collect(), "No test needed the change at "))
         .with(first_lines(&missed, EXAMPLES))
         .with(unless_empty(&skipped, |parts| {
             say!["Not tried, for lack of time: ", parts.join(" and "), ". ", code("--thorough"), " tries them all."]
@@ -407,7 +407,7 @@ fn tool_failure(run: &ToolRun) -> Line {
 pub(super) fn warning_line(warning: &Warning) -> Line {
     match &warning.place {
         Some(at) => say![code(place(at)), ": ", prose(&warning.message)],
-        None if warning.kind == "reviewer_concern" => say!["The reviewer: ", prose(&warning.message)],
+        None if warning.kind == Warning::REVIEWER_CONCERN => say!["The reviewer: ", prose(&warning.message)],
         None => prose(&warning.message),
     }
 }

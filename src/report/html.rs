@@ -133,8 +133,8 @@ impl Marks {
         let Some(strength) = &attempt.evidence.strength else { return marks };
         marks.is_run.extend(strength.lines_run.iter().map(|at| (at.clone(), true)));
         marks.is_run.extend(strength.lines_not_run.iter().map(|at| (at.clone(), false)));
-        strength.hunks_not_run.iter().for_each(|at| marks.note(at, "Weak", "No test reaches this change.".into()));
-        strength.hunks_run_but_not_needed().for_each(|at| marks.note(at, "Weak", "No test needs this change.".into()));
+        strength.hunks_not_run.iter().for_each(|at| marks.note(at, "Weak", "No test reached this change.".into()));
+        strength.hunks_run_but_not_needed().for_each(|at| marks.note(at, "Weak", "No test needed this change.".into()));
         for mutant in &strength.mutants_missed {
             let line = say!["The tests also pass with ", code(&mutant.to), " in place of ", code(&mutant.from), "."];
             marks.note(&mutant.place, "Weak", line);

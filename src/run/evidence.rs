@@ -368,3 +368,7 @@ pub struct Warning {
     #[serde(flatten)]
     pub place: Option<Place>,
 }
+
+impl Warning {
+    pub const REVIEWER_CONCERN: &str = "reviewer_concern";
+}

@@ -77,7 +77,7 @@ pub struct Strength {
     /// New or changed lines that hold code.
     pub lines_run: Vec<Place>,
     pub lines_not_run: Vec<Place>,
-    /// No test reaches these. Here and below, a rename is one hunk, and prose is none.
+    /// No test reached these. Here and below, a rename is one hunk, and prose is none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hunks_not_run: Vec<Place>,
     pub hunks_needed: Vec<Place>,

@@ -170,7 +170,7 @@ impl Run {
         };
         let concerns = reviewed.into_iter().flat_map(Attempt::concerns);
         let raised = concerns.map(|concern| Warning {
-            kind: "reviewer_concern".to_owned(),
+            kind: Warning::REVIEWER_CONCERN.to_owned(),
             message: concern.clone(),
             place: None,
         });

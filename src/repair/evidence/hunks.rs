@@ -104,7 +104,7 @@ fn renames(fix: &Patch) -> Vec<(&FileChange, &FileChange)> {
     renames
 }
 
-/// Whether only comments, docstrings or a version number differ.
+/// Whether only comments, docstrings, `pass` or a version number differ.
 fn is_prose(change: &FileChange) -> bool {
     let (Some(before), Some(after)) = (&change.before, &change.after) else { return false };
     let (old, new) = (python::decode(&before.bytes), python::decode(&after.bytes));
@@ -114,6 +114,7 @@ fn is_prose(change: &FileChange) -> bool {
     match python::is_python(&change.path, &after.bytes) {
         // The file's mode is all that changed.
         _ if changed.is_empty() => false,
+        true if changed.iter().all(|line| matches!(line.trim(), "" | "pass")) => true,
         true => python::has_same_code(&old, &new) || changed.iter().all(|line| is_version_in_python(line)),
         false => changed.iter().all(|line| COMMENT_LINE.is_match(line) || VERSION_LINE.is_match(line)),
     }

@@ -154,7 +154,13 @@ fn python_files<'a>(
 fn coverage(fix: &Patch, hunks: &[CodeHunk], reports: &[Report]) -> Strength {
     let mut strength = Strength::default();
     for (path, file, hunks) in python_files(fix, hunks) {
-        let statements = python::code_lines(&python::decode(&file.bytes));
+        let text = python::decode(&file.bytes);
+        let mut statements = python::code_lines(&text);
+        // The test runner's own modules are imported before any trace begins.
+        if reports.iter().all(|report| report.loaded.contains(path) && !report.at_import.contains_key(path)) {
+            let lines = Vec::from_iter(text.lines());
+            statements.retain(|line, _| lines.get(*line as usize - 1).is_some_and(|it| it.starts_with([' ', '\t'])));
+        }
         let has = |ran: &Coverage, line: &u32| {
             ran.get(path).is_some_and(|ran| ran.range(statements[line].clone()).next().is_some())
         };

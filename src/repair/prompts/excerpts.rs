@@ -59,6 +59,13 @@ const SUSPECTS_WITH_CALLERS: usize = 5;
 /// A name with more definitions than this is a protocol's, such as `__init__`.
 const MAX_NAMESAKES: usize = 4;
 
+/// The first definitions that the issue names stand among the suspects, at these ranks.
+const RANKS_FROM_AN_ISSUE: [f64; 2] = [1.5, 3.5];
+const MAX_NAMES_FROM_AN_ISSUE: usize = 30;
+
+/// Of the definitions that a name may mean.
+const MAX_GUESSES: usize = 2;
+
 const SUSPECTS_WITH_OUTLINES: usize = 3;
 const AROUND_A_CHANGE: u32 = 25;
 
@@ -272,7 +279,12 @@ pub struct RankedSpans<'a> {
 }
 
 /// `ran` holds the lines that the failing tests ran.
-pub fn around_suspects<'a>(code: &'a VisibleFiles<'a>, suspects: &'a [Suspect], ran: &'a Coverage) -> RankedSpans<'a> {
+pub fn around_suspects<'a>(
+    code: &'a VisibleFiles<'a>,
+    suspects: &'a [Suspect],
+    ran: &'a Coverage,
+    issue: &str,
+) -> RankedSpans<'a> {
     let mut ranking = Ranking { code, ran, spans: Vec::new() };
     for (place, suspect) in suspects.iter().enumerate() {
         let rank = (place + 1) as f64;
@@ -291,12 +303,30 @@ pub fn around_suspects<'a>(code: &'a VisibleFiles<'a>, suspects: &'a [Suspect], 
             }
         }
     }
+    for (definition, rank) in named_in(code, issue).zip(RANKS_FROM_AN_ISSUE) {
+        ranking.add_itself(rank, definition, &[]);
+        ranking.add_surroundings(rank, definition);
+    }
     for path in ran.keys().filter(|path| !code.boundary.is_oracle(path)) {
         for function in code.index.definitions_in(path).filter(|it| has_run(ran, *it)) {
             ranking.add(RAN, CodeSpan::whole(function));
         }
     }
     ranking.nearest_first()
+}
+
+/// The functions and classes that a text names beyond doubt: no plain word, and no name that several have.
+fn named_in<'a>(code: &'a VisibleFiles<'a>, text: &str) -> impl Iterator<Item = SymbolDefinition<'a>> {
+    let is_code = |name: &&str| {
+        name.contains(char::is_lowercase) && name.chars().skip(1).any(|it| it == '_' || it.is_uppercase())
+    };
+    identifiers(text).filter(is_code).unique().take(MAX_NAMES_FROM_AN_ISSUE).filter_map(|name| {
+        let found = code.index.definitions_named(name).into_iter();
+        found
+            .filter(|it| it.symbol.kind != SymbolKind::Variable && !code.boundary.is_oracle(it.path))
+            .exactly_one()
+            .ok()
+    })
 }
 
 fn definition_of<'a>(code: &VisibleFiles<'a>, suspect: &Suspect) -> Option<SymbolDefinition<'a>> {
@@ -308,7 +338,7 @@ fn definition_of<'a>(code: &VisibleFiles<'a>, suspect: &Suspect) -> Option<Symbo
 pub fn around_changes<'a>(code: &'a VisibleFiles<'a>, fix: &'a Patch, ran: &'a Coverage) -> Vec<CodeSpan<'a>> {
     let mut ranking = Ranking { code, ran, spans: Vec::new() };
     for (place, definition) in fix.changes.iter().flat_map(|change| changed_in(code, change)).enumerate() {
-        let lines = fix.changes.iter().filter(|it| it.path == definition.path).flat_map(FileChange::old_lines);
+        let lines = fix.changes.iter().filter(|it| it.path == definition.path).flat_map(FileChange::old_places);
         ranking.add_itself(
             ITSELF,
             definition,
@@ -323,6 +353,7 @@ pub fn around_changes<'a>(code: &'a VisibleFiles<'a>, fix: &'a Patch, ran: &'a C
             ranking.add_users(if is_data { ITSELF } else { CALLER_OR_CALLEE_THAT_RAN }, definition.users());
         }
     }
+    fix.changes.iter().for_each(|change| ranking.add_newly_called(change));
     let mut spans = ranking.nearest_first().near;
     if code.boundary.is_of_a_command() {
         spans.extend(around_hunks(fix));
@@ -429,12 +460,11 @@ impl<'a> Ranking<'a> {
     fn add_what_it_names(&mut self, rank: f64, suspect: SymbolDefinition<'a>) {
         let named: Vec<_> = suspect.uses().filter(|used| !self.code.boundary.is_oracle(used.path)).collect();
         let ran = self.ran;
-        // The index knows no types, so `x.pop` names every `pop`. One that ran is the one that was meant.
+        // The index knows no types, so `x.pop` names every `pop`. One that ran is the one that was meant, and a guess
+        // among many is no help.
         let is_meant = |used: &SymbolDefinition| {
-            let is_rival = |other: &SymbolDefinition| {
-                other.symbol.short_name() == used.symbol.short_name() && has_run(ran, *other)
-            };
-            has_run(ran, *used) || !named.iter().any(is_rival)
+            let rivals = || named.iter().filter(|other| other.symbol.short_name() == used.symbol.short_name());
+            has_run(ran, *used) || rivals().count() <= MAX_GUESSES && !rivals().any(|other| has_run(ran, *other))
         };
         for used in named.iter().copied().filter(is_meant) {
             let (relation, span) = match used.symbol.kind {
@@ -445,6 +475,20 @@ impl<'a> Ranking<'a> {
                 _ => (CALLEE_THAT_DID_NOT_RUN, Some(CodeSpan::whole(used))),
             };
             span.into_iter().for_each(|span| self.add(rank * relation, span));
+        }
+    }
+
+    /// The index has the base, and so does not know that the changed code calls these.
+    fn add_newly_called(&mut self, change: &FileChange) {
+        let (text, new_lines) = (decode(change.new_bytes()), change.new_lines());
+        let added = (1..).zip(text.lines()).filter(|(number, _)| new_lines.contains(number));
+        let called = added.flat_map(|(_, line)| identifiers(line).filter(|name| line.contains(&format!("{name}("))));
+        for name in called.unique() {
+            let mut found = self.code.index.definitions_named(name);
+            found.retain(|it| it.symbol.kind.is_function() && !self.code.boundary.is_oracle(it.path));
+            if found.len() <= MAX_GUESSES {
+                found.into_iter().for_each(|callee| self.add(DATA_THAT_IT_NAMES, CodeSpan::whole(callee)));
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use crate::python::SymbolKind;
 use crate::repair::visible_files::SNIPPET;
 use crate::run::{
     Attempt, BehaviourChange, ChangeReason, Diagnostic, LookUp, Place, Plan, PriorOutcome, PriorPatch, Proposal,
-    Redactor, Run, Strength,
+    Redactor, Run, Strength, Warning,
 };
 
 /// In hundredths of the budget.
@@ -214,14 +214,25 @@ fn earlier_patch(context: &PromptContext, tried: &PriorPatch, budget: &mut Token
 /// For the reviewer of a passing patch. One fact a line, the gravest first.
 pub fn evidence(run: &Run, attempt: &Attempt) -> String {
     let suite = attempt.comparison.iter().map(|suite| {
-        format!("With the patch the target passes. {} tests pass, and none that passed is lost.", suite.after.passed)
+        let left_out = match suite.not_run.values().sum::<u32>() {
+            0 => String::new(),
+            tests => format!(" Tests that there was no time to run: {tests}."),
+        };
+        format!(
+            "With the patch the target passes, and no test that passed is lost. Passing: {}.{left_out}",
+            suite.after.passed
+        )
     });
     let command = (run.request.command.iter())
         .map(|_| "With the patch the command exits with 0. Nothing shows which tests it ran.".to_owned());
-    let warnings = run.warnings().into_iter().map(|warning| match &warning.place {
-        Some(place) => format!("A warning about {}: {}", at(place), warning.message),
-        None => format!("A warning: {}", warning.message),
-    });
+    // An earlier review is no measurement, and has a section of its own.
+    let warnings =
+        run.warnings().into_iter().filter(|warning| warning.kind != Warning::REVIEWER_CONCERN).map(|warning| {
+            match &warning.place {
+                Some(place) => format!("A warning about {}: {}", at(place), warning.message),
+                None => format!("A warning: {}", warning.message),
+            }
+        });
     suite
         .chain(command)
         .chain(warnings)
@@ -231,9 +242,9 @@ pub fn evidence(run: &Run, attempt: &Attempt) -> String {
 }
 
 fn weak_spots(strength: &Strength) -> Vec<String> {
-    let unreached = strength.hunks_not_run.iter().map(|place| format!("No test reaches the change at {}.", at(place)));
-    let lines = strength.other_lines_not_run().map(|place| format!("No test runs the new line {}.", at(place)));
-    let hunks = strength.hunks_run_but_not_needed().map(|place| format!("No test needs the change at {}.", at(place)));
+    let unreached = strength.hunks_not_run.iter().map(|place| format!("No test reached the change at {}.", at(place)));
+    let lines = strength.other_lines_not_run().map(|place| format!("No test ran the new line {}.", at(place)));
+    let hunks = strength.hunks_run_but_not_needed().map(|place| format!("No test needed the change at {}.", at(place)));
     let mutants = (strength.mutants_missed.iter())
         .map(|it| format!("No test notices `{}` in place of `{}` at {}.", it.to, it.from, at(&it.place)));
 

@@ -148,14 +148,15 @@ fn proposer(
 ) -> PromptText {
     let (run, code, mut budget) = (&context.run, &context.code, TokenBudget::new(tokens.saturating_sub(SLACK_TOKENS)));
     let system = budget.say(&system_prompt(run, role));
-    let ranked = excerpts::around_suspects(code, run.suspects(), &context.ran);
+    let issue = run.request.issue.iter().map(|issue| format!("{}\n{}", issue.title, issue.body)).collect::<String>();
+    let ranked = excerpts::around_suspects(code, run.suspects(), &context.ran, &issue);
     let mut excerpts = Excerpts::new(code);
     let source_share = SOURCE.max((MIN_SOURCE_TOKENS * 100 / tokens.max(1)).min(OPENING * 2 / 3));
     let opening = budget.share(OPENING, |budget| opening(context, &ranked.near, source_share, &mut excerpts, budget));
 
     let closing = budget.say(&your_turn(run, role, demand));
     let review = reviewed.map(|(attempt, fix)| {
-        let patch = budget.section("This patch passes all the tests", DIFF / 2, history::diff_of(context, attempt));
+        let patch = budget.section("This patch passes the tests", DIFF / 2, history::diff_of(context, attempt));
         let concerns = budget.section("A reviewer's concerns about it", CONCERNS, [history::concerns(attempt)]);
         [patch, changed_calls(attempt, &mut budget), unchanged_copies(code, fix, &mut budget), concerns].concat()
     });
@@ -348,6 +349,13 @@ mod tests {
     }
 
     #[test]
+    fn a_first_prompt_shows_what_the_issue_names_though_it_is_no_suspect() {
+        let issue = Some(IssueText { title: "`step_3` is off".into(), body: String::new() });
+        let shown = |request| unnumbered(&packed(&ranked(request), &[], coder, 16_000).stable).contains(&function(3));
+        assert!(shown(Request { issue, ..request() }) && !shown(request()));
+    }
+
+    #[test]
     fn a_patch_that_the_tests_refused_brings_more_source() {
         let mut sample = ranked(request()).proposed('1', Vec::new());
         let failed = sample.test_run(Purpose::Green, '1', Outcome::Failed);
@@ -376,6 +384,24 @@ mod tests {
             "{shown}"
         );
         assert!(!shown.contains("unrelated"), "{shown}");
+    }
+
+    #[test]
+    fn a_reviewer_sees_where_a_long_function_gains_a_line_and_what_that_line_calls() {
+        let body: String = (0..900).map(|line| format!("    total += {line}\n")).collect();
+        let tree =
+            Tree::of(&[("sums.py", &format!("def add(total):\n{body}")), ("caps.py", "def capped(n):\n    pass\n")]);
+        let fix = crate::patch::sample::block(
+            "sums.py",
+            "    total += 500\n",
+            "    total += 500\n    total = capped(total)\n",
+        );
+        let (sample, red) = (Sample::awaiting_approval(), Report::default());
+        let shown = with_code(&tree, |code| {
+            let context = PromptContext::new(code, sample.run().clone(), &red, None, sample.artifacts.clone());
+            super::reviewer(&context, REVIEWER, 16_000, &sample.run().attempts[0], &tree.patch(fix).unwrap()).stable
+        });
+        assert!(shown.contains("505|    total += 503") && shown.contains("1|def capped(n):"), "{shown}");
     }
 
     #[test]
