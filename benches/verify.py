@@ -2,7 +2,8 @@
 """Time a warm `grappy verify` of a new tree against bare pytest, on cases of the corpus.
 
 Bare pytest runs the target and the suite before and after the fix, with the packages that Grappy resolved and with
-its bytecode already written. It runs outside any sandbox. The two sides take turns.
+its bytecode already written. It runs outside any sandbox. The two sides take turns. Bare pytest has nothing like the
+comparison of calls, so the ratio is given without that too.
 """
 
 import json
@@ -73,10 +74,12 @@ class Bench:
         measure([*pip, *pins, "--editable", "."], self.directory / "bare")
         self.pytest("--collect-only", exits=(0, 1, 2))
 
-    def compare(self, rounds: int) -> tuple[float, float]:
+    def compare(self, rounds: int) -> list[float]:
+        """The seconds of bare pytest, of Grappy, and of its comparison of calls."""
         self.warm_up()
-        pairs = [(self.bare(), self.verify().seconds) for _ in range(rounds)]
-        return median(bare for bare, _ in pairs), median(grappy for _, grappy in pairs)
+        pairs = [(self.bare(), self.verify()) for _ in range(rounds)]
+        times = [(bare, run.seconds, json.loads(run.stdout)["behaviour"]["millis"] / 1000) for bare, run in pairs]
+        return [median(column) for column in zip(*times)]
 
 
 def canonical(package: str) -> str:
@@ -97,18 +100,20 @@ def main() -> None:
         subprocess.run([sys.executable, CORPUS / "prepare.py", corpus, *ids], check=True)
         for name in ids:
             try:
-                bare, grappy = Bench(args.grappy, cases[name], corpus / name, Path(scratch, name)).compare(args.rounds)
+                bench = Bench(args.grappy, cases[name], corpus / name, Path(scratch, name))
+                bare, grappy, calls = bench.compare(args.rounds)
             except subprocess.CalledProcessError as error:
                 progress(f"{name}: {error}\n{f'{error.output}{error.stderr}'[-2000:]}")
-                rows.append([name, "", "", "not measured"])
+                rows.append([name, "", "", "", "", "not measured"])
                 continue
-            ratios.append(grappy / bare)
-            rows.append([name, f"{bare:.1f}", f"{grappy:.1f}", f"{ratios[-1]:.2f}x"])
+            ratios.append((grappy / bare, (grappy - calls) / bare))
+            rows.append([name, *(f"{it:.1f}" for it in (bare, grappy, calls)), *(f"{it:.2f}x" for it in ratios[-1])])
             progress("  ".join(rows[-1]))
 
     print(f"Python {sys.version.split()[0]}; {os.cpu_count()} cores\n")
-    total = [[f"Median of {len(ratios)}", "", "", f"{median(ratios):.2f}x"]] if ratios else []
-    print_table(["Case", "Bare pytest, s", "Grappy, s", "Ratio"], rows + total)
+    total = [f"Median of {len(ratios)}", "", "", "", *(f"{median(column):.2f}x" for column in zip(*ratios))]
+    header = ["Case", "Bare pytest, s", "Grappy, s", "Comparing calls, s", "Ratio", "Without comparing"]
+    print_table(header, [*rows, total] if ratios else rows)
     sys.exit(len(ratios) < len(ids))
 
 

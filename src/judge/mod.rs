@@ -25,7 +25,7 @@ pub use green::{GreenCriteria, untampered};
 pub use instructions::instructions_in;
 pub use oracle::{Boundary, Side, is_code, is_named_as_a_test, is_test_code, only_adds_dependencies};
 pub use red::{may_fail_by_chance, red};
-pub use regression::{RegressionCheck, RunPair, may_make_tests_flaky};
+pub use regression::{FlakinessRisk, RegressionCheck, RunPair};
 pub use targets::{resolve_targets, tests_named};
 pub use warnings::{TargetSource, warnings};
 pub use wording::{listed, nearest};

@@ -1,11 +1,15 @@
 //! The suite before and after a patch, test by test.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::green::GreenCriteria;
 use super::red::can_vary;
 use super::wording::listed;
 use crate::patch::{FileChange, Patch};
+use crate::pattern::pattern;
 use crate::python::{self, Counterparts, Report, TestResult, is_named, path_of};
 use crate::run::{Code, Comparison, Diagnostic, LostTest, Outcome, Warning};
 
@@ -291,21 +295,42 @@ impl<'a> SuspectedLoss<'a> {
     }
 }
 
-/// False only for a patch that changes operators and numbers, in files whose own results cannot vary.
-pub fn may_make_tests_flaky(patch: &Patch) -> bool {
-    let may = |change: &FileChange| {
+/// How likely a patch is to make a test pass only by chance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FlakinessRisk {
+    /// It changes operators and numbers, in files whose own results cannot vary.
+    Negligible,
+    /// Only by way of other code.
+    Indirect,
+    /// A line that it adds or removes can vary, takes things in order, or keeps them steady.
+    Direct,
+}
+
+static DEPENDS_ON_ORDER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"for|(?i:sort|order|seed|lock)|(?:list|tuple|iter|next|pop|join|zip|enumerate|map|extend|min|max)\(")
+});
+
+impl FlakinessRisk {
+    pub fn of(patch: &Patch) -> Self {
+        patch.changes.iter().map(Self::of_file).max().unwrap_or(Self::Negligible)
+    }
+
+    fn of_file(change: &FileChange) -> Self {
         let (old, new) = (python::decode(change.old_bytes()), python::decode(change.new_bytes()));
-        let names_of = |ours: &str, theirs: &str| {
-            let kept: BTreeSet<&str> = theirs.lines().collect();
-            let words = ours
-                .lines()
-                .filter(|line| !kept.contains(line))
-                .flat_map(|line| line.split(|c: char| !c.is_alphabetic()));
-            words.filter(|word| !word.is_empty()).map(str::to_owned).collect::<BTreeSet<_>>()
-        };
-        can_vary(&new) || names_of(&old, &new) != names_of(&new, &old)
-    };
-    patch.changes.iter().any(may)
+        let (old_lines, new_lines) = (BTreeSet::from_iter(old.lines()), BTreeSet::from_iter(new.lines()));
+        let [removed, added] = [old_lines.difference(&new_lines), new_lines.difference(&old_lines)].map(Vec::from_iter);
+        let [old_names, new_names] = [&removed, &added].map(|lines| {
+            let words = lines.iter().flat_map(|line| line.split(|c: char| !c.is_alphabetic()));
+            BTreeSet::from_iter(words.filter(|word| !word.is_empty()))
+        });
+        if old_names == new_names && !can_vary(&new) {
+            Self::Negligible
+        } else if removed.iter().chain(&added).any(|line| can_vary(line) || DEPENDS_ON_ORDER.is_match(line)) {
+            Self::Direct
+        } else {
+            Self::Indirect
+        }
+    }
 }
 
 fn passes_at_last(result: &TestResult) -> bool {
@@ -323,6 +348,21 @@ fn not_run(report: &Report) -> BTreeMap<String, u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::patch::sample::{Tree, block};
+
+    #[test]
+    fn the_risk_of_flakiness_follows_from_the_changed_lines() {
+        for (old, new, risk) in [
+            ("x = a > 1", "x = a >= 2", FlakinessRisk::Negligible),
+            ("x = a", "x = helper(a)", FlakinessRisk::Indirect),
+            ("x = sorted(a)", "x = a", FlakinessRisk::Direct),
+            ("x = a", "x = a - {1, 2}", FlakinessRisk::Direct),
+        ] {
+            let (old, new) = (format!("{old}\n"), format!("{new}\n"));
+            let patch = Tree::of(&[("a.py", &old)]).patch(block("a.py", &old, &new)).unwrap();
+            assert_eq!(FlakinessRisk::of(&patch), risk, "{new}");
+        }
+    }
     use crate::run::Red;
 
     /// `+` passes, `-` fails, and `r` passes on a plugin's rerun.

@@ -12,7 +12,7 @@ use super::candidate::Candidate;
 use super::reproduce::Unpatched;
 use super::workspace::{Workspace, parallelism, tests_that_fit};
 use crate::engine::{StepError, StepOutput};
-use crate::judge::{self, RegressionCheck, RunPair};
+use crate::judge::{FlakinessRisk, RegressionCheck, RunPair};
 use crate::python::{Coverage, Report, function_of, path_of};
 use crate::run::{Comparison, Diagnostic, Outcome, Purpose, Warning};
 use crate::runner::{RunOutput, TestInvocation, Tests};
@@ -159,13 +159,23 @@ impl<'a> SuiteRuns<'a> {
         let ((reaching, files), hung) = (self.reaching_the_change(suites), hung_in(after));
         let whole = TestInvocation { hung: &hung, ..suite };
         let nearby = match suites.is_short() && after.started_processes {
-            true => whole,
+            true => TestInvocation { first: &reaching, ..whole },
             false => TestInvocation { tests: Tests::Only(&files), first: &reaching, ..whole },
         };
         let done = Vec::from_iter(suites.reseeded.iter().map(|run| (reseeded(whole, OTHER_HASH_SEEDS[0]), run)));
-        let count = if judge::may_make_tests_flaky(&self.candidate.fix) { OTHER_HASH_SEEDS.len() } else { 1 };
+        let (count, max_time) = match FlakinessRisk::of(&self.candidate.fix) {
+            FlakinessRisk::Negligible => (1, MAX_TIME_PER_SEED),
+            // Once they have started, all the seeds together take about as long as the suite did.
+            FlakinessRisk::Indirect => {
+                let start = Duration::from_millis(self.unpatched.millis);
+                (OTHER_HASH_SEEDS.len(), start + suites.after.elapsed / OTHER_HASH_SEEDS.len() as u32)
+            }
+            FlakinessRisk::Direct => (OTHER_HASH_SEEDS.len(), MAX_TIME_PER_SEED),
+        };
         let seeds = OTHER_HASH_SEEDS[done.len()..count].iter().filter(|_| check.doubted().is_empty());
-        let invocations = Vec::from_iter(seeds.map(|&seed| reseeded(nearby, seed)));
+        let invocations = Vec::from_iter(
+            seeds.map(|&seed| reseeded(nearby, seed)).map(|it| TestInvocation { time: it.time.min(max_time), ..it }),
+        );
         let runs = Vec::from_iter(invocations.iter().map(|invocation| self.workspace.run(invocation)));
         let runs: Vec<RunOutput> = stream::iter(runs).buffered(parallelism()).try_collect().await?;
         for (invocation, observed) in done.into_iter().chain(invocations.into_iter().zip(&runs)).collect_vec() {
@@ -226,11 +236,11 @@ impl<'a> SuiteRuns<'a> {
         Ok(RunPair { base: base.report, patched: patched.report })
     }
 
-    /// The tests that ran a changed function, then the related files; and the files to run for those.
+    /// The targets, the tests that ran a changed function, then the related files; and the files to run for those.
     fn reaching_the_change(self, suites: &SuitePair<'_>) -> (Vec<String>, Vec<String>) {
         let after = &suites.after.report;
         let reaching = after.tests.iter().filter(|result| result.coverage.is_some()).map(|result| result.id.clone());
-        let mut order: Vec<String> = reaching.chain(self.workspace.targets.iter().cloned()).collect();
+        let mut order: Vec<String> = self.workspace.targets.iter().cloned().chain(reaching).collect();
         let runs_at_import = self
             .candidate
             .new_statements()
