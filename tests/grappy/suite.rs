@@ -155,3 +155,13 @@ fn an_id_with_a_password_names_its_own_case_in_the_log_and_in_an_audit_and_the_p
         assert!(!text.contains(":SwordFish@") && !text.contains(":SharkFish@"), "{}", file.path().display());
     }
 }
+
+#[test]
+fn patched_code_cannot_write_to_the_test_modules_that_runs_share() {
+    let test = "import os\n\n\ndef test_shared():\n    \
+                assert os.listdir('/grappy/rewritten')\n    assert not os.access('/grappy/rewritten', os.W_OK)\n";
+    // It fails on the base, where the directory is writable.
+    let shop = shop_with(&[("tests/test_shared.py", test)]);
+    let run = shop.verify(&[SHOP_TARGET], SHOP_FIX).ends("verified");
+    assert_eq!(run["suite"]["fixed"], json!(["tests/test_shared.py::test_shared"]));
+}

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{CheckStatus, Finding};
+use super::checklist::{CheckStatus, Finding};
 use crate::cli::context::Context;
 use crate::run::{Code, Diagnostic, SandboxFacts};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{CheckStatus, Finding};
+use super::checklist::{CheckStatus, Finding};
 use crate::cli::context::Context;
 use crate::config::{CommandChoice, RepoSettings};
 use crate::environment::{EnvironmentRequest, Framework, RepoFiles, SetupError};

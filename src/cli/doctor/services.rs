@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{CheckStatus, Checklist, Finding};
+use super::checklist::{CheckStatus, Checklist, Finding};
 use crate::cli::context::Context;
 use crate::config::ModelSlot;
 use crate::model::{Embedder, Model, Prompt};

@@ -48,6 +48,8 @@ struct PluginRunner {
     pool: CheckoutPool,
     /// pytest's rewritten test modules. See the plugin's `rewritten.py`.
     rewritten: TempDir,
+    /// The base holds no file of a stranger's, so its runs may fill `rewritten`.
+    is_base_trusted: bool,
     plugin: (CacheDir, Mount),
     /// Until Django's script turns out to take something else for its arguments.
     takes_labels: AtomicBool,
@@ -89,6 +91,7 @@ pub(super) fn prepare<'a>(inputs: &'a RunnerInputs<'a>) -> Option<Running<'a, Bo
             sandbox,
             environment,
             rewritten: checkouts.temporary_dir()?,
+            is_base_trusted: inputs.wanted.shareable,
             checkouts,
             pool: CheckoutPool::default(),
             plugin,
@@ -258,7 +261,7 @@ impl PluginRunner {
 
     fn rewritten_mount(&self, invocation: &TestInvocation) -> Mount {
         Mount {
-            writable: invocation.changed.is_empty(),
+            writable: self.is_base_trusted && invocation.changed.is_empty(),
             ..Mount::read_only(self.rewritten.path(), "/grappy/rewritten")
         }
     }

@@ -63,9 +63,10 @@ fn a_rejection_keeps_its_reason_a_retry_its_hint_and_a_cancellation_its_author()
     let world = with_sign_in(shop_awaiting_approval());
     let (server, issue) = (site(&world), world.issue(1));
     let (maintainer, tree) = (Visitor::signed_in(&server.url, MAINTAINER), issue.run().tested_tree());
-    let gate = format!("/runs/{}/gate", issue.run().id);
-    let press =
-        |button: &str, text: &str| maintainer.submit(&format!("{gate}/{button}"), &[("shown", &tree), ("text", text)]);
+    let actions = format!("/runs/{}/actions", issue.run().id);
+    let press = |button: &str, text: &str| {
+        maintainer.submit(&format!("{actions}/{button}"), &[("shown", &tree), ("text", text)])
+    };
     press("reject", &"x".repeat(65_537)).says(422, "more than 65536 characters");
     press("reject", " Too narrow.\r\nSee the cart.\r\n").leads_to();
     press("reject", " Too narrow.\r\nSee the cart.\r\n").leads_to();
@@ -73,7 +74,7 @@ fn a_rejection_keeps_its_reason_a_retry_its_hint_and_a_cancellation_its_author()
     assert_eq!(issue.run().events("approval_decision")[0].1["reason"], "Too narrow.\nSee the cart.");
 
     let retry = press("retry", "Look at the cart.").leads_to();
-    let page = maintainer.get(gate.trim_end_matches("/gate"));
+    let page = maintainer.get(actions.trim_end_matches("/actions"));
     assert!(!page.says(200, &format!("href=\"{retry}\"")).text.contains("/actions/retry"));
     assert_eq!(press("retry", "Look at the cart.").leads_to(), retry, "a double click");
     press("retry", "").says(409, "has been retried already");

@@ -60,9 +60,9 @@ fn a_form_that_is_refused_comes_back_whole_and_one_that_is_sent_twice_starts_one
     let (full, address) = ("limit of 4 jobs", format!("{}/acme/shop/issues/2", world.github.web_url()));
     send(&maintainer, &[]).says(503, full).says(503, "&#60;b&#62;exactly");
     maintainer.submit("/new/triage", &[("url", &address)]).says(503, full);
-    let gate = format!("/runs/{}/gate", reported.run().id);
-    maintainer.submit(&format!("{gate}/retry"), &[]).says(503, full);
-    maintainer.submit(&format!("{gate}/cancel"), &[]).leads_to();
+    let actions = format!("/runs/{}/actions", reported.run().id);
+    maintainer.submit(&format!("{actions}/retry"), &[]).says(503, full);
+    maintainer.submit(&format!("{actions}/cancel"), &[]).leads_to();
     assert_eq!((world.github.state().issues.len(), count(&world, "change_runs")), (2, 2));
 }
 
