@@ -81,6 +81,8 @@ fn gaps(report: &CallReport, unread: &[&str]) -> impl Iterator<Item = String> {
             .then(|| format!("Grappy cannot tell which calls depend on {}, which is not Python.", listed(unread))),
         (!obstacles.is_empty())
             .then(|| format!("Some of the tests' calls could not be recorded. They take {}.", obstacles.join(", or "))),
+        (report.database.as_ref().filter(|name| *name != "SQLite").map(short))
+            .map(|name| format!("Calls ran on SQLite, so a change that shows only on {name} was not seen.")),
     ];
     let troubles = report.troubles.iter().map(|(trouble, count)| {
         let why = match trouble {

@@ -40,6 +40,8 @@ pub struct CallReport {
     pub unreached: Vec<String>,
     /// What the tests passed that could not be written as Python.
     pub obstacles: Vec<String>,
+    /// The one that the tests use through Django. Calls run on SQLite.
+    pub database: Option<String>,
     /// How many calls could not be compared, for each reason.
     pub troubles: BTreeMap<CallTrouble, u32>,
     /// What each of the given scripts printed, before and after.

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::model::{Reply, Role, ScriptedModel};
-use crate::support::project::{COMPARING, Output, Project, SHOP_FIX, SHOP_TARGET, SHOP_WRONG_FIX};
+use crate::support::project::{COMPARING, Output, Project, SHOP_FIX, SHOP_TARGET, SHOP_WRONG_FIX, fixture};
 
 const TARGET: &str = "test_sums.py::test_target";
 
@@ -195,4 +195,29 @@ fn a_call_that_draws_random_numbers_is_compared_unless_they_decide_its_outcome()
     let rows = rows(&run);
     assert!(!rows.is_empty() && rows.iter().all(|row| row.starts_with("total(")), "{rows:?}");
     assert_scripts_reproduce(&project, &run);
+}
+
+#[test]
+fn a_django_view_is_compared_by_the_rows_that_it_leaves_and_no_script_opens_the_sites_database() {
+    let project = Project::empty();
+    project.copy_in(&fixture("library"));
+    project.commit();
+    let returns_every_loan = "library/views.py\n<<<<<<< SEARCH\n    member.loans.update(returned=False)\n=======\n    \
+                              member.loans.model.objects.update(returned=True)\n>>>>>>> REPLACE\n";
+    let mut command = project.verify_command(&["test_loans_are_returned"], returns_every_loan);
+    let run = Output::of(command.envs(COMPARING)).ends("verified");
+
+    let is_for_the_visitor = |row: &String| row.matches("Member.objects.create(").count() == 2;
+    let at =
+        rows(&run).iter().position(|row| is_for_the_visitor(row) && row.ends_with("flat=True)): [False] -> [True]"));
+    let change = &run["behaviour"]["changes"][at.unwrap_or_else(|| panic!("{:#}", run["behaviour"]))];
+    let mut python = Command::new(project.python_with("Django>=4.2,<6"));
+    python.args(["-B", "-c", change["script"].as_str().unwrap()]).current_dir(project.path());
+    assert_eq!(Output::of(&mut python).exits(0).stdout, "[False]\n");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+
+    project.write("library/test_kept.py", change["test"].as_str().unwrap());
+    let mut python = Command::new(python.get_program());
+    python.args(["-B", "manage.py", "test", "library.test_kept"]).current_dir(project.path());
+    assert!(Output::of(&mut python).exits(0).stderr.contains("Ran 1 test"));
 }

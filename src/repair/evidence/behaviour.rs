@@ -24,7 +24,7 @@ const MAX_TEST_FILES: usize = 5;
 /// The tests beside the targets show how else the same code is used.
 const MAX_OTHER_TESTS: usize = 15;
 
-/// Of the cap, recording may take one part in this many.
+/// Of the cap, recording may take one part in this many, and up to one more for tests that are slow to start.
 const RECORDING_SHARE: u32 = 6;
 
 /// A patch that has passed, and what its test runs showed.
@@ -165,7 +165,7 @@ impl<'a> Comparer<'a> {
             record_calls: Some(&recording),
             first: &tests,
             hung: &self.unpatched.hung,
-            time: cap / RECORDING_SHARE,
+            time: cap / RECORDING_SHARE + Duration::from_millis(self.unpatched.millis).min(cap / RECORDING_SHARE),
             time_per_test: plain.time_per_test.min(cap / 3),
             ..plain
         };

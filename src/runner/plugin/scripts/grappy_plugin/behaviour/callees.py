@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import inspect
+import re
 import sys
 import typing
 from contextlib import suppress
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from .django_calls import method_name
 from .program import literal
 from .values import Unwritable, fields_of
 from .writer import Writer
@@ -32,7 +34,9 @@ SYNTAX = {
 }
 
 # Python calls these for its own ends.
-IMPLICIT = ("__del__", "__hash__", "__getattribute__", "__get__", "__set_name__", "__init_subclass__", "__post_init__")
+IMPLICIT = [
+    f"__{it}__" for it in ("del", "hash", "getattribute", "get", "set", "set_name", "init_subclass", "post_init")
+]
 
 EXAMPLES: dict[object, list[str]] = {
     bool: ["True", "False"],
@@ -80,6 +84,8 @@ class Callee:
         owner, arguments = writer.write(self.owner), self._arguments(frame, writer)
         if self.is_property:
             return " = ".join([f"{owner}.{self.name}", *arguments])
+        if self.name == "__getitem__" and (bounds := re.fullmatch(r"slice\((\S+), (\S+), None\)", arguments[0])):
+            return f"{owner}[{bounds[1]}:{bounds[2]}]".replace("[None:", "[:").replace(":None]", ":]")
         if self.name in SYNTAX and SYNTAX[self.name].count("{") == 1 + len(arguments):
             return SYNTAX[self.name].format(owner, *arguments)
         is_direct = self.is_constructor or self.name == "__call__"
@@ -125,7 +131,7 @@ class Callee:
 
 def callee_of(frame: FrameType, writer: Writer) -> Callee | None:
     """None for a function that has no name outside, such as a decorator's wrapper."""
-    code, name = frame.f_code, frame.f_code.co_name
+    code, name = frame.f_code, method_name(frame)
     if name in IMPLICIT or name.startswith("<"):
         return None
     if known := writer.known_function(frame):

@@ -38,7 +38,9 @@ class Call:
 
     @property
     def is_valid(self) -> bool:
-        return not self.trouble and not (self.before.is_early and self.after.is_early)
+        """A patch may rename a private function or change its parameters, since it changes the callers too."""
+        is_reshaped = not self.is_public and self.before.is_refused != self.after.is_refused
+        return not self.trouble and not (self.before.is_early and self.after.is_early) and not is_reshaped
 
     def change(self) -> Change | None:
         before, after = self.before, self.after

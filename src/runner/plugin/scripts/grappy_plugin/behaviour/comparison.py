@@ -18,12 +18,12 @@ from typing import Any, TypeVar
 
 from .changes import OTHER, PASSING, PROPOSED, TARGET, Call, Change
 from .examples import Examples
-from .near import Editor, beginnings, smaller
+from .near import Editor, beginnings, smaller, without
 from .program import ADDRESS, RESULT, Prelude, Program, source_of
 from .ranking import Ranking
 from .scope import BASE, PATCHED, Scope
 from .trees import Trees, serve
-from .worker import SKIPPED, Outcome, Worker
+from .worker import SKIPPED, UNREPEATABLE, Outcome, Worker
 
 T = TypeVar("T")
 
@@ -45,8 +45,11 @@ SHRINK_ROUNDS, SHRINK_OPTIONS = 8, 24
 # A call that is longer loses data too when it is shrunk. A short one keeps what the test gave it.
 LONG = 130
 
-# Of the time, the share for finding changes. The rest is for checking them.
-SEARCH_SHARE = 0.55
+# One with more statements has each tried without, in turn, before it is shrunk in other ways.
+MANY_STATEMENTS = 6
+
+# The shares of the time by which finding changes, shrinking them and running their scripts have to end.
+SEARCH_SHARE, SHRINK_SHARE, SCRIPT_SHARE = 0.45, 0.7, 0.9
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def main(path: str) -> None:
 class Comparison:
     def __init__(self, instructions: Instructions, trees: Trees, prelude: Prelude, started: float) -> None:
         self._instructions, self._trees, self._prelude = instructions, trees, prelude
-        self._search_ends = started + SEARCH_SHARE * instructions.seconds
+        self._started = started
         self._seen: set[str] = set()
         self._calls: list[Call] = []
         # By reason, how many calls could not be compared.
@@ -118,9 +121,13 @@ class Comparison:
             "changes": [{**row, "expected": row in rows} for row in unexpected + rows],
             "unreached": [label for label in scope.edited if label not in reached],
             "obstacles": sorted({it for recording in self._instructions.recordings for it in recording["obstacles"]}),
+            "database": self._prelude.database,
             "troubles": +self._troubles,
             "scripts": self._trees.run_scripts(self._instructions.scripts),
         }
+
+    def _is_past(self, share: float) -> bool:
+        return time.monotonic() > self._started + share * self._instructions.seconds
 
     def _recorded(self) -> Iterator[tuple[Call, bool]]:
         """Each with whether it was seen to reach the changed code."""
@@ -141,8 +148,8 @@ class Comparison:
         reaching = [call for call, reaches in recorded if reaches or call.origin == TARGET]
         own = self._run(_fairly(reaching, MAX_RECORDED, lambda call: (call.origin, call.callee, call.is_inner)))
         # What runs only at import, or is not Python, shows in no trace. Then the target's calls say where it matters.
-        callees = {call.callee for call in own if call.origin == TARGET and call.change() and not _reaches(call)}
-        if callees:
+        untraced = [call for call in own if call.origin == TARGET and call.change() and not _reaches(call)]
+        if callees := {call.callee for call in self._run_again(untraced)[0] if call.change()}:
             self._is_traced = False
             own += self._run(islice((call for call, _ in recorded if call.callee in callees), MAX_RECORDED))
         seeds = self._keep(own)
@@ -184,7 +191,7 @@ class Comparison:
         done: list[Call] = []
         unseen = (call for call in calls if not (call.program.text in self._seen or self._seen.add(call.program.text)))  # type: ignore[func-returns-value]
         while batch := list(islice(unseen, min(50 + 2 * len(done), 400))):
-            if time.monotonic() > self._search_ends:
+            if self._is_past(SEARCH_SHARE):
                 self._troubles[SKIPPED] += len(batch)
                 break
             done += self._with_outcomes(batch)
@@ -195,33 +202,40 @@ class Comparison:
         return [replace(call, before=before, after=after) for call, (before, after) in zip(calls, outcomes)]
 
     def _keep(self, calls: list[Call]) -> list[Call]:
-        """A call that never gets to the changed code says nothing of it, and is not counted."""
         self._troubles.update(call.trouble for call in calls if call.trouble)
-        self._troubles["unrepeatable"] += sum(
-            not call.edits and not call.trouble and not call.is_valid for call in calls
-        )
-        kept = [call for call in calls if call.is_valid and (_reaches(call) or call.change() or not self._is_traced)]
+        self._troubles[UNREPEATABLE] += sum(not call.edits and not call.trouble and not call.is_valid for call in calls)
+        kept = list(filter(self._counts, calls))
         self._calls += kept
         return kept
+
+    def _counts(self, call: Call) -> bool:
+        """A call that never gets to the changed code says nothing of it."""
+        return call.is_valid and (_reaches(call) or call.change() is not None or not self._is_traced)
+
+    def _run_again(self, calls: list[Call]) -> tuple[list[Call], list[Call]]:
+        """Those that change as they did, and the others."""
+        repeated: list[Call] = []
+        others: list[Call] = []
+        for call, second in zip(calls, self._with_outcomes(calls)):
+            _forget_what_varies(call.before, second.before)
+            _forget_what_varies(call.after, second.after)
+            (repeated if _is_repeated(call, second) else others).append(call)
+        return repeated, others
 
     def _stable_changes(self) -> list[Change]:
         """Each is run again, in another order. One that then differs may only have been disturbed, and is run alone."""
         differing = [call for call in reversed(self._calls) if call.change()]
         hanging = [call for call in differing if call.before.trouble or call.after.trouble]
         differing = [call for call in differing if not call.before.trouble and not call.after.trouble]
-        again = self._with_outcomes(differing)
-        for call, second in zip(differing, again):
-            _forget_what_varies(call.before, second.before)
-            _forget_what_varies(call.after, second.after)
-        stable = [call for call, second in zip(differing, again) if _is_repeated(call, second)][::-1]
-        doubted = [call for call, second in zip(differing, again) if not _is_repeated(call, second)]
+        stable, doubted = self._run_again(differing)
+        stable.reverse()
         alone = sorted(doubted, key=lambda call: call.cost)[:MAX_RETRIED_ALONE]
         runs = zip(self._with_outcomes(alone, isolated=True), self._with_outcomes(alone, isolated=True))
         settled = [first for first, second in runs if _is_repeated(first, second) and first.is_valid]
         by_chance = self._changed_by_chance(stable + settled)
         self._troubles["unstable"] += len(doubted) - len(settled) + len(by_chance)
         dropped = set(map(id, doubted)) | by_chance
-        self._calls = [call for call in self._calls + settled if id(call) not in dropped]
+        self._calls = [call for call in self._calls + settled if id(call) not in dropped and self._counts(call)]
         return [change for call in stable + settled + hanging if id(call) not in dropped and (change := call.change())]
 
     def _changed_by_chance(self, calls: list[Call]) -> set[int]:
@@ -242,9 +256,10 @@ class Comparison:
             drafts = {row["call"]: row for row in map(self._row, self._shrunk(wave)) if row["call"] not in shown}
             shown |= drafts.keys()
             tried += len(drafts)
-            printed = self._trees.run_scripts([row["script"] for row in drafts.values()])
-            for row, outputs in zip(drafts.values(), printed):
-                if outputs == (row["before"], row["after"]):
+            for row in drafts.values():
+                if self._is_past(SCRIPT_SHARE):
+                    self._troubles[SKIPPED] += 1
+                elif self._trees.run_scripts([row["script"]]) == [(row["before"], row["after"])]:
                     rows.append(row)
                 else:
                     self._troubles["unstable"] += 1
@@ -255,6 +270,11 @@ class Comparison:
         left = [
             at for at, change in enumerate(changes) if not change.call.before.trouble and not change.call.after.trouble
         ]
+        long = [at for at in left if len(changes[at].call.program.statements) > MANY_STATEMENTS]
+        # From the end, so that a statement goes before those that it needs.
+        for place in reversed(range(max((len(changes[at].call.program.statements) for at in long), default=0))):
+            fewer = ((at, without(changes[at].call.program, place)) for at in long)
+            self._try_smaller(changes, [(at, program) for at, program in fewer if program])
         for _ in range(SHRINK_ROUNDS):
             options = []
             for at in left:
@@ -264,15 +284,23 @@ class Comparison:
                 )
                 if _is_late(changes[at]):
                     programs = [*beginnings(call.program), *programs]
-                options += [(at, replace(call, program=program)) for program in programs[:SHRINK_OPTIONS]]
-            left = []
-            for (at, _), call in zip(options, self._with_outcomes([call for _, call in options])):
-                change = call.change() if at not in left else None
-                is_cut = call.program in beginnings(changes[at].call.program)
-                if change and (is_cut or _signature(change) == _signature(changes[at])):
-                    changes[at] = change
-                    left.append(at)
+                options += [(at, program) for program in programs[:SHRINK_OPTIONS]]
+            left = self._try_smaller(changes, options)
         return changes
+
+    def _try_smaller(self, changes: list[Change], options: list[tuple[int, Program]]) -> list[int]:
+        """Replaces each change by the first of its options that will do, and returns the places of those."""
+        replaced: list[int] = []
+        if not options or self._is_past(SHRINK_SHARE):
+            return replaced
+        calls = self._with_outcomes([replace(changes[at].call, program=program) for at, program in options])
+        for (at, _), call in zip(options, calls):
+            change = call.change() if at not in replaced else None
+            is_cut = call.program in beginnings(changes[at].call.program)
+            if change and (is_cut or _signature(change) == _signature(changes[at])):
+                changes[at] = change
+                replaced.append(at)
+        return replaced
 
     def _row(self, change: Change) -> dict[str, Any]:
         call, (program, before, after) = change.call, change.observed()
@@ -306,7 +334,8 @@ def _prelude(instructions: Instructions) -> Prelude:
     parts = [recording["prelude"] for recording in instructions.recordings]
     imports = {name: statement for part in parts for name, statement in part["imports"].items()}
     paths = sorted({path for part in parts for path in part["paths"]})
-    return Prelude(imports, paths or ["."], parts[-1]["setup"], parts[-1]["uses_pytest"])
+    last = max(reversed(parts), key=lambda part: len(part["setup"]))
+    return Prelude(imports, paths or ["."], last["setup"], last["database"], last["uses_pytest"])
 
 
 def _reaches(call: Call) -> bool:

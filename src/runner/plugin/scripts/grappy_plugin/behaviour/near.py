@@ -252,6 +252,13 @@ def beginnings(program: Program) -> list[Program]:
     return [program.with_statements(program.statements[:end]) for end in ends]
 
 
+def without(program: Program, at: int) -> Program | None:
+    """None if that is the call itself, or binds what a later statement uses."""
+    before, after = program.statements[:at], program.statements[at + 1 :]
+    is_needed = not after or variable_of(program.statements[at]) in names_in("\n".join(after))
+    return None if is_needed else program.with_statements(before + after)
+
+
 def smaller(program: Program, is_long: bool) -> Iterator[Program]:
     """With a statement less or, if it is long, with less data."""
     statements, source = program.statements, source_of(program.text)

@@ -10,6 +10,7 @@ from itertools import islice
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from .django_calls import is_a, is_model
 from .program import ADDRESS, MAX_ITEMS, RESULT, literal
 from .values import SCALARS, fields_of
 
@@ -30,10 +31,12 @@ def text_of(value: object) -> str:
     return _ADDRESS.sub("", repr(value))
 
 
-def observe(variables: dict[str, object], is_own: Callable[[type], bool]) -> dict[str, str]:
+def observe(variables: dict[str, object], is_own: Callable[[type], bool], in_call: frozenset[str]) -> dict[str, str]:
     """The outermost come first. Private attributes are left out, since no caller relies on them."""
     found: dict[str, str] = {}
-    queue, seen = deque((name, value, 0) for name, value in variables.items()), set()
+    # A row that the call does not name is looked at in its table.
+    named = (it for it in variables.items() if it[0] in (RESULT, *in_call) or not is_model(type(it[1])))
+    queue, seen = deque((name, value, 0) for name, value in named), set()
     while queue and len(found) < MAX_ENTRIES:
         expression, value, depth = queue.popleft()
         if isinstance(value, (type, FunctionType, MethodType, ModuleType)) and expression != RESULT:
@@ -77,6 +80,10 @@ def _parts(at: str, value: Any, text: str, is_own: Callable[[type], bool], depth
             yield f"{at}.getvalue()", value.getvalue()
     if kind.__module__ == "unittest.mock":
         yield f"{at}.mock_calls", text_of(value.mock_calls) and value.mock_calls
+    if is_a(kind, "http.response", "HttpResponse"):
+        yield from ((f"{at}.{name}", getattr(value, name)) for name in ("status_code", "content"))
+    elif is_a(kind, "db.models.query", "QuerySet"):
+        yield f"list({at})", list(value)
     if not is_own(kind):
         return
     if any("__str__" in vars(owner) for owner in kind.__mro__[:-1]):

@@ -78,6 +78,8 @@ class Prelude:
     paths: list[str]
     # Run before the imports, as Django needs.
     setup: list[str]
+    # The database that the tests use through Django, such as PostgreSQL.
+    database: str | None
     uses_pytest: bool
 
     def imports_for(self, text: str) -> list[str]:
@@ -92,17 +94,19 @@ class Prelude:
         caught = "BaseException" if "SystemExit" in outcomes else "Exception"
         main = "\n".join([*start, "try:", body, f"except {caught} as error:", "    print(type(error).__name__)"])
         paths = ", ".join(map(literal, self.paths))
-        head = ["import os", "import sys", "", f"sys.path[:0] = map(os.path.abspath, [{paths}])", *self.setup]
+        head = ["import os", "import sys", *[STANDARD_IMPORTS["Path"]] * any("Path(" in it for it in self.setup)]
+        head += ["", f"sys.path[:0] = map(os.path.abspath, [{paths}])", *self.setup]
         imports = [it for it in self.imports_for(main) if it not in head]
         return "\n".join([*head, *imports, "", main, ""])
 
     def test(self, program: Program, outcome: str, error: list[str] | None, has_address: bool) -> str:
         """A module whose one test holds the program to this outcome. `error` is a class's module and name."""
         *before, last = program.statements
-        imports = ["import pytest" if self.uses_pytest else "import unittest"]
+        uses_pytest, framework = self.uses_pytest and not self.database, "django.test" if self.database else "unittest"
+        imports = ["import pytest" if uses_pytest else f"import {framework}"]
         if error:
             imports += [f"from {error[0]} import {error[1]}"] * (error[0] != "builtins")
-            raises = "pytest.raises" if self.uses_pytest else "self.assertRaises"
+            raises = "pytest.raises" if uses_pytest else "self.assertRaises"
             lines = [f"with {raises}({error[1]}):", indent(program.text, "    ")]
         else:
             found, wanted = last, outcome
@@ -112,14 +116,14 @@ class Prelude:
                 found = f"({last})"
             operator = "is" if wanted in ("None", "True", "False") else "=="
             lines = [*before, f"assert {found} {operator} {wanted}"]
-            imports = [] if self.uses_pytest else imports
-        if self.uses_pytest:
+            imports = [] if uses_pytest else imports
+        if uses_pytest:
             fixtures = "tmp_path, monkeypatch" * program.uses_files
             lines = ["monkeypatch.chdir(tmp_path)"] * program.uses_files + lines
             test = f"def test_old_behaviour({fixtures}):\n" + indent("\n".join(lines), "    ")
         else:
             moves = ["self.addCleanup(os.chdir, os.getcwd())", "os.chdir(tempfile.mkdtemp())"] * program.uses_files
-            test = "class OldBehaviour(unittest.TestCase):\n    def test_old_behaviour(self):\n"
+            test = f"class OldBehaviour({framework}.TestCase):\n    def test_old_behaviour(self):\n"
             test += indent("\n".join(moves + lines), " " * 8)
         imports = sorted({*imports, *self.imports_for(test)}, key=lambda it: (it.startswith("from"), it))
         return "\n".join([*imports, "", "", test, ""]).lstrip()

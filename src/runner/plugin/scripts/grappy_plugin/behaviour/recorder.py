@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dis
 import inspect
-import os
 import sys
+import unittest
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from ..project import Project
-from ..tracer import Tracer
+from ..tracer import Body, Tracer
+from . import django_calls
 from .callees import Callee, callee_of
 from .program import MAX_ITEMS, is_expression
 from .scope import BASE, Scope
@@ -54,6 +55,9 @@ class _Code:
     # A test may reach the project through it, as through a web framework's client.
     is_library: bool = False
     is_changed: bool = False
+    runs_a_query: bool = False
+    # Not followed, since it would use up a test's events.
+    is_skipped: bool = False
 
 
 @dataclass
@@ -67,7 +71,10 @@ class _OuterCall:
     definition: Definition | None = None
     # Why there is no statement.
     obstacle: str | None = None
+    # It is a method of the test case, such as Django's `setUpClass`, and may lead back into the test.
+    is_on_the_test: bool = False
     reaches: bool = False
+    writes: bool = False
     raised_at: int | None = None
 
 
@@ -82,6 +89,7 @@ class CallRecorder(Tracer):
         self._codes: dict[int, _Code] = {}
         self._options: dict[str, object] = {}
         self._has_tried_annotations = False
+        self._django: django_calls.Settings | None = None
         self.begin_test("")
 
     def begin_test(self, test_id: str) -> None:
@@ -90,7 +98,12 @@ class CallRecorder(Tracer):
         self._obstacles: set[str] = set()
         self._outer: _OuterCall | None = None
         self._events = self._outer_calls = self._inner_calls = 0
+        with suppress(Exception):
+            self._django = self._django or django_calls.Settings.in_use(self._writer.alone)
         self._writer.start_test()
+
+    def await_body(self, body: Body | None) -> None:
+        self._writer.end_setup()
 
     def start(self) -> None:
         sys.settrace(self._on_call)
@@ -100,11 +113,11 @@ class CallRecorder(Tracer):
         if self._test:
             with suppress(Exception):
                 self._add_annotated_calls()
-            writer, (paths, setup) = self._writer, self._surroundings()
             prelude = {
-                "imports": writer.imports,
-                "paths": paths,
-                "setup": setup,
+                "imports": self._writer.imports,
+                "paths": self._import_paths(),
+                "setup": self._django.setup() if self._django else [],
+                "database": self._django and self._django.database,
                 "uses_pytest": "pytest" in sys.modules,
             }
             found = {"calls": self._calls, "obstacles": sorted(self._obstacles), "options": self._options}
@@ -123,6 +136,15 @@ class CallRecorder(Tracer):
             # A generator or a coroutine goes on.
             self._outer = self._outer or getattr(frame.f_trace, "call", None)
             return frame.f_trace
+        if code.is_skipped:
+            sys.settrace(lambda *_: None)
+            return self._resume_at_return
+        if code.runs_a_query and self._django:
+            with suppress(Exception):
+                if self._django.note_query(frame) and self._outer:
+                    self._outer.writes = True
+        if code.is_test and self._outer and self._outer.is_on_the_test:
+            self._outer = None
         may_begin = code.is_source or code.is_test or code.is_library or code.code.co_name == "__init__"
         if not (code.is_changed if self._outer else may_begin):
             return None
@@ -135,9 +157,15 @@ class CallRecorder(Tracer):
             # Nothing that goes wrong in here may reach the test.
             return None
 
+    def _resume_at_return(self, _frame: FrameType, event: str, _argument: object) -> Any:
+        if event == "return":
+            self.start()
+        return self._resume_at_return
+
     def _classify(self, frame: FrameType) -> _Code:
         code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
         found = self._codes[id(code)] = _Code(code)
+        found.runs_a_query, found.is_skipped = django_calls.runs_a_query(code), django_calls.creates_databases(code)
         path = self._project.path_of(code.co_filename)
         if path is not None and not self._project.is_installed(code.co_filename):
             found.is_test = path in self._test_files
@@ -154,8 +182,13 @@ class CallRecorder(Tracer):
         is_direct = frame.f_back is not None and self._is_test_file(frame.f_back.f_code.co_filename)
         if not (code.is_source or (code.is_library and is_direct) or self._is_on_a_collaborator(frame)):
             return None
-        call = _OuterCall(frame)
-        if _is_starting(frame) and frame.f_code.co_name != "<module>" and not _is_input_random():
+        call = _OuterCall(frame, is_on_the_test=not code.is_changed and _is_on_the_test(frame))
+        if (
+            not call.is_on_the_test
+            and _is_starting(frame)
+            and frame.f_code.co_name != "<module>"
+            and not _is_input_random()
+        ):
             call.callee = callee_of(frame, self._writer)
             self._writer.caller = self._test_frame(frame)
             with suppress(Unwritable), self._writer.attempt(keep=True):
@@ -194,8 +227,7 @@ class CallRecorder(Tracer):
 
     def _is_on_a_collaborator(self, frame: FrameType) -> bool:
         """A constructor that a library generated, or a method of a class that the tests define as a stand-in."""
-        code = frame.f_code
-        first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+        code, first = frame.f_code, _first_argument(frame)
         if code.co_name != "__init__":
             return code.co_varnames[:1] == ("self",) and self._writer.knows(first)
         file = getattr(sys.modules.get(type(first).__module__), "__file__", None)
@@ -226,8 +258,17 @@ class CallRecorder(Tracer):
             self._note(call, result)
             if statement and call.callee and has_returned:
                 if call.callee.name == "__init__":
-                    result = call.frame.f_locals.get(call.frame.f_code.co_varnames[0])
+                    result = _first_argument(call.frame)
+                if call.callee.name in ("__init__", "create"):
+                    self._add_generated_keys(statement, result)
                 self._writer.remember(statement, result)
+
+    def _add_generated_keys(self, statement: Statement, made: object) -> None:
+        for name, value in django_calls.generated_keys(made):
+            if f"{name}=" not in statement.text:
+                with self._writer.attempt(keep=False):
+                    comma = "" if statement.text.endswith("()") else ", "
+                    statement.text = f"{statement.text[:-1]}{comma}{name}={self._writer.write(value)})"
 
     def _finish_definition(self, definition: Definition, reaches: bool, result: object) -> None:
         self._writer.remember_definition(definition, result)
@@ -242,7 +283,7 @@ class CallRecorder(Tracer):
             self._obstacles.add(call.obstacle)
         if call.statement and call.callee:
             statement, call.statement = call.statement, None
-            statement.reaches = call.reaches
+            statement.reaches, statement.writes = call.reaches, call.writes
             if isinstance(result, Iterator) and not fields_of(result) and is_expression(statement.text):
                 statement.text = _consumed(statement.text)
             with suppress(Unwritable):
@@ -322,18 +363,23 @@ class CallRecorder(Tracer):
             caller = caller.f_back
         return caller
 
-    def _surroundings(self) -> tuple[list[str], list[str]]:
-        """The directories from which the recorded modules were imported, and what has to run before they can be."""
+    def _import_paths(self) -> list[str]:
+        """The directories from which the recorded modules were imported."""
         paths = set()
-        for name in self._writer.modules:
+        for name in self._writer.modules.union(self._django.modules if self._django else ()):
             if path := self._project.path_of(getattr(sys.modules.get(name), "__file__", None)):
                 depth = name.count(".") + 1 + path.endswith("/__init__.py")
                 paths.add("/".join(path.split("/")[:-depth]) or ".")
-        settings = os.environ.get("DJANGO_SETTINGS_MODULE")
-        if not settings or "django.apps" not in sys.modules:
-            return sorted(paths), []
-        setup = [f'os.environ.setdefault("DJANGO_SETTINGS_MODULE", {settings!r})', "import django", "django.setup()"]
-        return sorted(paths | {"."}), setup
+        return sorted(paths | {"."} if self._django else paths)
+
+
+def _first_argument(frame: FrameType) -> object:
+    return frame.f_locals.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
+
+
+def _is_on_the_test(frame: FrameType) -> bool:
+    first = _first_argument(frame)
+    return issubclass(first if issubclass(type(first), type) else type(first), unittest.TestCase)  # type: ignore[arg-type]
 
 
 def _consumed(iterator: str) -> str:

@@ -19,15 +19,16 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType, TracebackType
-from typing import Any
+from typing import Any, cast
 
+from .django_rows import Database
 from .outcomes import MAX_TEXT, observe, text_of
-from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Prelude, Program, literal
+from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Prelude, Program, literal, names_in
 from .scope import Scope
 from .values import fields_of
 
@@ -43,7 +44,7 @@ MAX_MEMORY = 512 << 20
 MAX_FILE_BYTES = 8 << 20
 MAX_LINE_EVENTS = 3000
 
-HUNG, CRASHED, BLOCKED, SKIPPED = "hung", "crashed", "blocked", "skipped"
+HUNG, CRASHED, BLOCKED, SKIPPED, UNREPEATABLE = "hung", "crashed", "blocked", "skipped", "unrepeatable"
 
 # Audit events. A made-up call must not damage the checkout for the next, nor a reader's machine as a script.
 REACHES_OUT = ("subprocess.", "os.system", "os.exec", "os.fork", "os.posix_spawn", "os.spawn", "os.kill", "webbrowser.")
@@ -60,6 +61,8 @@ class Outcome:
     error: list[str] | None = None
     # It came from a `raise` in the project, and so was meant.
     is_deliberate: bool = False
+    # The function was not there, or did not take these arguments.
+    is_refused: bool = False
     # It came before the last statement.
     is_early: bool = False
     values: dict[str, str] = field(default_factory=dict)
@@ -95,6 +98,7 @@ class Worker:
             # A program that needs what is missing fails by itself.
             with suppress(BaseException):
                 exec(statement, self._namespace)
+        self._database = Database(self._namespace, prelude.database) if prelude.database else None
         files = (fields_of(module).get("__file__") for module in list(sys.modules.values()))
         # The files of the modules in which no code counts as changed.
         self.untouched = {it for it in files if isinstance(it, str) and not scope.may_hold(self._path_of(it))}
@@ -203,7 +207,8 @@ class Worker:
                 self._is_guarding, self._processor_time = True, time.process_time()
                 signal.setitimer(signal.ITIMER_PROF, CALL_SECONDS, CALL_SECONDS)
                 signal.setitimer(signal.ITIMER_REAL, CALL_WAIT, CALL_WAIT)
-                self._execute(program, outcome)
+                with self._database.rolled_back() if self._database else nullcontext():
+                    self._execute(program, outcome)
             finally:
                 signal.setitimer(signal.ITIMER_PROF, 0)
                 signal.setitimer(signal.ITIMER_REAL, 0)
@@ -239,7 +244,11 @@ class Worker:
         except BaseException as error:
             sys.settrace(None)
             outcome.error = [type(error).__module__, type(error).__name__]
-            outcome.is_deliberate = self._was_raised_by_project(error.__traceback__)
+            innermost = _innermost(error)
+            outcome.is_deliberate = self._was_raised_by_project(innermost)
+            outcome.is_refused = innermost.tb_frame.f_code.co_filename == "<call>" and not outcome.is_deliberate
+            if self._database and self._database.is_to_blame(error):
+                self._stop(UNREPEATABLE)
         finally:
             sys.settrace(None)
         outcome.path = trace.path()
@@ -248,7 +257,9 @@ class Worker:
         variables = self._variables(namespace)
         printed = output.getvalue()
         outcome.mutated = [name for name, text in before.items() if text_of(variables.get(name)) != text]
-        outcome.values = {it: text.replace(self._root, ".") for it, text in observe(variables, self._is_own).items()}
+        values = observe(variables, self._is_own, names_in(last))
+        values.update(self._database.columns() if self._database else {})
+        outcome.values = {it: text.replace(self._root, ".") for it, text in values.items()}
         outcome.values[f"{OUTPUT}.getvalue()"] = repr(printed)[:MAX_TEXT]
         for file in sorted(Path().iterdir())[:8] if program.uses_files else ():
             with suppress(OSError, ValueError):
@@ -266,11 +277,7 @@ class Worker:
         file = getattr(sys.modules.get(kind.__module__), "__file__", None)
         return kind.__module__ in ("__main__", "types", "argparse") or self._path_of(file) is not None
 
-    def _was_raised_by_project(self, traceback: TracebackType | None) -> bool:
-        while traceback and traceback.tb_next:
-            traceback = traceback.tb_next
-        if traceback is None:
-            return False
+    def _was_raised_by_project(self, traceback: TracebackType) -> bool:
         code = traceback.tb_frame.f_code
         is_ours = code.co_filename == "<call>" or self._path_of(code.co_filename) is not None
         return is_ours and dis.opname[code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS"
@@ -316,6 +323,13 @@ class _Trace:
         self._steps.add((self._line, frame.f_lineno or 0))
         self._line = frame.f_lineno or 0
         return self._on_line
+
+
+def _innermost(error: BaseException) -> TracebackType:
+    traceback: Any = error.__traceback__
+    while traceback.tb_next:
+        traceback = traceback.tb_next
+    return cast(TracebackType, traceback)
 
 
 @lru_cache(maxsize=4096)

@@ -23,6 +23,7 @@ from pathlib import Path, PurePath
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from . import django_calls
 from .definitions import closure_of, definition_at, definition_text, definitions_in, free_names
 from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Program, literal, names_in, source_of
 from .scope import lines_of
@@ -65,6 +66,8 @@ class Statement:
     # It sets an object's fields directly, as no user would.
     is_raw: bool = False
     is_query: bool = False
+    # It changed rows of a database, which any later call may read.
+    writes: bool = False
 
 
 @dataclass
@@ -98,15 +101,27 @@ class Writer:
         self._used: set[str] = set()
         self._definition_key: object = None
         self._under_way: Definition | None = None
-        self._count = self._values_left = 0
+        self._count = self._values_left = self._setup_length = 0
         self._temporary = re.compile(re.escape(tempfile.gettempdir()) + r"/(?:pytest-of-[^/]+/[^/]+/)?([^/]+)/?(.*)")
 
     def start_test(self) -> None:
         """Objects stay known, since a fixture may outlive its test."""
-        self._log = [statement for statement in self._log if statement.binds and FILES not in statement.variables]
+        if any(statement.writes for statement in self._log):
+            del self._log[self._setup_length if django_calls.has_rows_of_a_class() else 0 :]
+        self._log = [it for it in self._log if (it.binds or it.writes) and FILES not in it.variables]
         bound = {statement.binds for statement in self._log}
         self._known = {key: it for key, it in self._known.items() if it.variable in bound and not callable(it.value)}
         self._files = {}
+
+    def end_setup(self) -> None:
+        self._setup_length = len(self._log)
+
+    def alone(self, value: object) -> str | None:
+        """As an expression that needs no other statement, and no import but `os` and `Path`."""
+        with suppress(Unwritable), self.attempt(keep=False):
+            text = self.write(value)
+            return text if not self._used and names_in(text) <= {"os", "Path"} else None
+        return None
 
     @contextmanager
     def attempt(self, keep: bool) -> Iterator[None]:
@@ -138,8 +153,8 @@ class Writer:
             statement.text = f"{variable} = {statement.text}"
             statement.variables.add(variable)
             self._known.update({id(part): _Known(part, variable + path, variable, {}) for path, part in parts})
-        statement.is_query = result is not None and not statement.binds
-        if statement.variables:
+        statement.is_query = result is not None and not statement.binds and not statement.writes
+        if statement.variables or statement.writes:
             self._log.append(statement)
         for known in list(self._known.values())[-30:]:
             known.fields = fields_of(known.value)
@@ -174,7 +189,8 @@ class Writer:
         found: set[int] = set()
         while True:
             objects = wanted - self._classes
-            more = {at for at, it in enumerate(self._log) if it.binds in wanted or it.variables & objects} - found
+            more = {at for at, it in enumerate(self._log) if it.writes or it.binds in wanted or it.variables & objects}
+            more -= found
             if not more:
                 break
             found |= more
@@ -239,7 +255,8 @@ class Writer:
             return container_text(value, inner)
         if issubclass(kind, (type, FunctionType, ModuleType)) or kind is BuiltinFunctionType:
             return self._definition(value)
-        return self._standard(value, inner) or self._by_name(value) or self._by_state(value, inner)
+        text = self._standard(value, inner) or self._of_django(value, inner)
+        return text or self._by_name(value) or self._by_state(value, inner)
 
     def reference(self, value: Any) -> str:
         """By its shortest public import."""
@@ -342,6 +359,15 @@ class Writer:
             return self._bind("mock", f"{self.member('unittest.mock', kind.__name__)}({spread})", value)
         return None
 
+    def _of_django(self, value: object, inner: Callable[[object], str]) -> str | None:
+        # Each test gets copies of the objects that its class has made.
+        for known in self._known.values():
+            if django_calls.is_same_row(known.value, value):
+                return self._recall(known)
+        if text := django_calls.construction(value, inner):
+            return self._bind(type(value).__name__, text, value)
+        return django_calls.manager_text(value, inner)
+
     def _by_name(self, value: object) -> str | None:
         """As an attribute of an object that is known, or of a module."""
         for known in reversed(list(self._known.values())[-30:]):
@@ -392,7 +418,9 @@ class Writer:
             file = getattr(sys.modules.get(value.__module__), "__file__", "")
         else:
             file = getattr(getattr(inspect.unwrap(value), "__code__", None), "co_filename", "")
-        if self._is_test(file) and (found := self._find_definition(value, file)):
+        # A copy of a model would have no table.
+        has_table = django_calls.is_model(value) and "<locals>" not in value.__qualname__
+        if self._is_test(file) and not has_table and (found := self._find_definition(value, file)):
             values_left = self._values_left
             try:
                 used = self._used

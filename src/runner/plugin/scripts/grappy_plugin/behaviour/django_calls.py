@@ -1,0 +1,129 @@
+"""Recording calls into a project that uses Django: its settings, its rows, and the objects that stand for rows."""
+
+from __future__ import annotations
+
+import re
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+from .program import literal
+from .values import fields_of
+
+# What Django's test runner sets, or `setup` does.
+NOT_COPIED = ("ALLOWED_HOSTS", "DATABASES", "DEBUG", "EMAIL_BACKEND", "MIGRATION_MODULES", "SECRET_KEY", "TEST_RUNNER")
+
+# Tables come from the models, which is quicker than migrating. Some fields have no column in SQLite.
+CREATE_TABLES = [
+    'settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]',
+    "import contextlib",
+    "from django.core.management.sql import emit_post_migrate_signal",
+    """\
+for model in django.apps.apps.get_models():
+    with contextlib.suppress(Exception), django.db.connection.schema_editor() as editor:
+        editor.create_model(model)""",
+    'with contextlib.suppress(Exception):\n    emit_post_migrate_signal(0, False, "default")',
+]
+
+
+class Settings:
+    """As they are before the first test, which may override some."""
+
+    def __init__(self, configured: Any, write: Callable[[object], str | None]) -> None:
+        module = configured.SETTINGS_MODULE
+        given = {**vars(sys.modules["django.conf.global_settings"]), **fields_of(sys.modules.get(module))}
+        names = (name for name in dir(configured) if name.isupper() and name not in (*NOT_COPIED, "SETTINGS_MODULE"))
+        changed = {name: it for name in names if (it := getattr(configured, name)) != given.get(name, self)}
+        # A script must never reach the database of whoever runs it.
+        in_memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+        changed["DATABASES"] = dict.fromkeys(("default", *configured.DATABASES), in_memory)
+        source = f'os.environ["DJANGO_SETTINGS_MODULE"] = {literal(module)}'
+        self._statements = [
+            "import django",
+            "from django.conf import settings",
+            source if module else 'settings.configure(SECRET_KEY="test")',
+            *(f"settings.{name} = {text}" for name, value in changed.items() if (text := write(value))),
+            "django.setup()",
+            "import django.test.utils",
+            "django.test.utils.setup_test_environment(debug=False)",
+        ]
+        self.modules = {module, *(app.name for app in sys.modules["django.apps"].apps.get_app_configs())} - {None}
+        # The name of the database that the tests use, once one has.
+        self.database: str | None = None
+
+    @classmethod
+    def in_use(cls, write: Callable[[object], str | None]) -> Settings | None:
+        is_ready = "django.apps" in sys.modules and sys.modules["django.apps"].apps.ready
+        return cls(sys.modules["django.conf"].settings._wrapped, write) if is_ready else None
+
+    def setup(self) -> list[str]:
+        return self._statements + CREATE_TABLES * bool(self.database)
+
+    def note_query(self, frame: FrameType) -> bool:
+        """Whether it changes rows."""
+        self.database = frame.f_locals["self"].db.display_name
+        return re.match(r"(?i)\s*(?:INSERT|UPDATE|DELETE)\b", str(frame.f_locals["sql"])) is not None
+
+
+def runs_a_query(code: CodeType) -> bool:
+    return code.co_name == "_execute_with_wrappers" and code.co_filename.endswith("/django/db/backends/utils.py")
+
+
+def creates_databases(code: CodeType) -> bool:
+    return code.co_name == "setup_databases" and code.co_filename.endswith("/django/test/utils.py")
+
+
+def has_rows_of_a_class() -> bool:
+    """Between two tests, what `setUpTestData` wrote is there as long as its transaction is."""
+    return "django.db" in sys.modules and bool(sys.modules["django.db"].connection.in_atomic_block)
+
+
+def method_name(frame: FrameType) -> str:
+    """A manager's methods are all one function."""
+    name = frame.f_code.co_name
+    return str(frame.f_locals.get("name", name)) if name == "manager_method" else name
+
+
+def is_a(kind: type, module: str, name: str) -> bool:
+    return any((it.__module__, it.__name__) == (f"django.{module}", name) for it in kind.__mro__)
+
+
+def is_model(kind: object) -> bool:
+    return isinstance(kind, type) and is_a(kind, "db.models.base", "Model")
+
+
+def is_same_row(one: Any, other: Any) -> bool:
+    return is_model(type(one)) and type(one) is type(other) and not one._state.adding and one.pk == other.pk
+
+
+def manager_text(value: Any, inner: Callable[[object], str]) -> str | None:
+    if not is_a(type(value), "db.models.manager", "BaseManager"):
+        return None
+    if (instance := fields_of(value).get("instance")) is None:
+        return f"{inner(value.model)}.{value.name}"
+    members = ((name, it) for owner in type(instance).__mro__ for name, it in vars(owner).items())
+    names = [name for name, it in members if fields_of(it).get("related_manager_cls") is type(value)]
+    return f"{inner(instance)}.{names[0] if names else value.prefetch_cache_name}"
+
+
+def construction(value: Any, inner: Callable[[object], str]) -> str | None:
+    """For an object whose making was not seen."""
+    kind = type(value)
+    if is_a(kind, "test.client", "Client"):
+        return f"{inner(kind)}()"
+    if is_model(kind) and not value._state.adding:
+        return f"{inner(kind)}.{kind._default_manager.name}.get(pk={inner(value.pk)})"
+    return None
+
+
+def is_generated(field: Any) -> bool:
+    return bool(field.has_default()) and callable(field.default) and field.default not in (list, dict, str)
+
+
+def generated_keys(made: Any) -> Iterator[tuple[str, object]]:
+    """Random defaults, which a later call may hold as text, in a URL for one."""
+    for field in made._meta.concrete_fields if is_model(type(made)) else ():
+        if is_generated(field) and isinstance(value := fields_of(made).get(field.attname), (uuid.UUID, str)):
+            yield field.attname, value
