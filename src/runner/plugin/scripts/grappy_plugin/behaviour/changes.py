@@ -42,6 +42,10 @@ class Call:
         is_reshaped = not self.is_public and self.before.is_refused != self.after.is_refused
         return not self.trouble and not (self.before.is_early and self.after.is_early) and not is_reshaped
 
+    def is_repeated_by(self, second: Call) -> bool:
+        one, other = (it and (it.expression, it.before, it.after) for it in (self.change(), second.change()))
+        return not second.trouble and one == other
+
     def change(self) -> Change | None:
         before, after = self.before, self.after
         if not self.is_valid or before.is_same_as(after):

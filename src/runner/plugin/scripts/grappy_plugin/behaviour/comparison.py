@@ -18,12 +18,13 @@ from typing import Any, TypeVar
 
 from .changes import OTHER, PASSING, PROPOSED, TARGET, Call, Change
 from .examples import Examples
-from .near import Editor, beginnings, smaller, without
+from .near import Editor
 from .program import ADDRESS, RESULT, Prelude, Program, source_of
 from .ranking import Ranking
 from .scope import BASE, PATCHED, Scope
+from .shrinking import shrink
 from .trees import Trees, serve
-from .worker import SKIPPED, UNREPEATABLE, Outcome, Worker
+from .worker import SKIPPED, UNREPEATABLE, Worker
 
 T = TypeVar("T")
 
@@ -40,13 +41,6 @@ MAX_RETRIED_ALONE = 30
 # For a call that draws random numbers. One that tosses a coin on each tree then looks steady once in 4^8 times.
 RUNS_WITH_RANDOM = 6
 MAX_TRIED_AS_SCRIPTS = 12
-SHRINK_ROUNDS, SHRINK_OPTIONS = 8, 24
-
-# A call that is longer loses data too when it is shrunk. A short one keeps what the test gave it.
-LONG = 130
-
-# One with more statements has each tried without, in turn, before it is shrunk in other ways.
-MANY_STATEMENTS = 6
 
 # The shares of the time by which finding changes, shrinking them and running their scripts have to end.
 SEARCH_SHARE, SHRINK_SHARE, SCRIPT_SHARE = 0.45, 0.7, 0.9
@@ -149,7 +143,7 @@ class Comparison:
         own = self._run(_fairly(reaching, MAX_RECORDED, lambda call: (call.origin, call.callee, call.is_inner)))
         # What runs only at import, or is not Python, shows in no trace. Then the target's calls say where it matters.
         untraced = [call for call in own if call.origin == TARGET and call.change() and not _reaches(call)]
-        if callees := {call.callee for call in self._run_again(untraced)[0] if call.change()}:
+        if callees := {call.callee for call in self._trees.run_again(untraced)[0] if call.change()}:
             self._is_traced = False
             own += self._run(islice((call for call, _ in recorded if call.callee in callees), MAX_RECORDED))
         seeds = self._keep(own)
@@ -194,12 +188,8 @@ class Comparison:
             if self._is_past(SEARCH_SHARE):
                 self._troubles[SKIPPED] += len(batch)
                 break
-            done += self._with_outcomes(batch)
+            done += self._trees.run(batch)
         return done
-
-    def _with_outcomes(self, calls: list[Call], isolated: bool = False) -> list[Call]:
-        outcomes = self._trees.run([call.program for call in calls], isolated)
-        return [replace(call, before=before, after=after) for call, (before, after) in zip(calls, outcomes)]
 
     def _keep(self, calls: list[Call]) -> list[Call]:
         self._troubles.update(call.trouble for call in calls if call.trouble)
@@ -212,26 +202,16 @@ class Comparison:
         """A call that never gets to the changed code says nothing of it."""
         return call.is_valid and (_reaches(call) or call.change() is not None or not self._is_traced)
 
-    def _run_again(self, calls: list[Call]) -> tuple[list[Call], list[Call]]:
-        """Those that change as they did, and the others."""
-        repeated: list[Call] = []
-        others: list[Call] = []
-        for call, second in zip(calls, self._with_outcomes(calls)):
-            _forget_what_varies(call.before, second.before)
-            _forget_what_varies(call.after, second.after)
-            (repeated if _is_repeated(call, second) else others).append(call)
-        return repeated, others
-
     def _stable_changes(self) -> list[Change]:
         """Each is run again, in another order. One that then differs may only have been disturbed, and is run alone."""
         differing = [call for call in reversed(self._calls) if call.change()]
         hanging = [call for call in differing if call.before.trouble or call.after.trouble]
         differing = [call for call in differing if not call.before.trouble and not call.after.trouble]
-        stable, doubted = self._run_again(differing)
+        stable, doubted = self._trees.run_again(differing)
         stable.reverse()
         alone = sorted(doubted, key=lambda call: call.cost)[:MAX_RETRIED_ALONE]
-        runs = zip(self._with_outcomes(alone, isolated=True), self._with_outcomes(alone, isolated=True))
-        settled = [first for first, second in runs if _is_repeated(first, second) and first.is_valid]
+        runs = zip(self._trees.run(alone, isolated=True), self._trees.run(alone, isolated=True))
+        settled = [first for first, second in runs if first.is_repeated_by(second) and first.is_valid]
         by_chance = self._changed_by_chance(stable + settled)
         self._troubles["unstable"] += len(doubted) - len(settled) + len(by_chance)
         dropped = set(map(id, doubted)) | by_chance
@@ -242,7 +222,7 @@ class Comparison:
         """Their ids. Many calls draw random numbers to no effect on their outcome, such as to shuffle a search."""
         steady = drawing = [call for call in calls if call.before.drew_random or call.after.drew_random]
         for _ in range(RUNS_WITH_RANDOM):
-            steady = [call for call, again in zip(steady, self._with_outcomes(steady)) if _is_repeated(call, again)]
+            steady = [call for call, again in zip(steady, self._trees.run(steady)) if call.is_repeated_by(again)]
         return set(map(id, drawing)) - set(map(id, steady))
 
     def _rows(self, changes: Iterator[Change], count: int, taken: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -253,7 +233,8 @@ class Comparison:
         while (
             len(rows) < count and tried < MAX_TRIED_AS_SCRIPTS and (wave := list(islice(candidates, count - len(rows))))
         ):
-            drafts = {row["call"]: row for row in map(self._row, self._shrunk(wave)) if row["call"] not in shown}
+            shrunk = shrink(wave, self._trees, lambda: self._is_past(SHRINK_SHARE))
+            drafts = {row["call"]: row for row in map(self._row, shrunk) if row["call"] not in shown}
             shown |= drafts.keys()
             tried += len(drafts)
             for row in drafts.values():
@@ -264,43 +245,6 @@ class Comparison:
                 else:
                     self._troubles["unstable"] += 1
         return rows
-
-    def _shrunk(self, changes: list[Change]) -> list[Change]:
-        """A smaller call has to change in the same way, and by the same path."""
-        left = [
-            at for at, change in enumerate(changes) if not change.call.before.trouble and not change.call.after.trouble
-        ]
-        long = [at for at in left if len(changes[at].call.program.statements) > MANY_STATEMENTS]
-        # From the end, so that a statement goes before those that it needs.
-        for place in reversed(range(max((len(changes[at].call.program.statements) for at in long), default=0))):
-            fewer = ((at, without(changes[at].call.program, place)) for at in long)
-            self._try_smaller(changes, [(at, program) for at, program in fewer if program])
-        for _ in range(SHRINK_ROUNDS):
-            options = []
-            for at in left:
-                call, is_long = changes[at].call, len(changes[at].observed()[0].shown()) > LONG
-                programs = sorted(
-                    islice(smaller(call.program, is_long), 4 * SHRINK_OPTIONS), key=lambda it: len(it.text)
-                )
-                if _is_late(changes[at]):
-                    programs = [*beginnings(call.program), *programs]
-                options += [(at, program) for program in programs[:SHRINK_OPTIONS]]
-            left = self._try_smaller(changes, options)
-        return changes
-
-    def _try_smaller(self, changes: list[Change], options: list[tuple[int, Program]]) -> list[int]:
-        """Replaces each change by the first of its options that will do, and returns the places of those."""
-        replaced: list[int] = []
-        if not options or self._is_past(SHRINK_SHARE):
-            return replaced
-        calls = self._with_outcomes([replace(changes[at].call, program=program) for at, program in options])
-        for (at, _), call in zip(options, calls):
-            change = call.change() if at not in replaced else None
-            is_cut = call.program in beginnings(changes[at].call.program)
-            if change and (is_cut or _signature(change) == _signature(changes[at])):
-                changes[at] = change
-                replaced.append(at)
-        return replaced
 
     def _row(self, change: Change) -> dict[str, Any]:
         call, (program, before, after) = change.call, change.observed()
@@ -340,39 +284,6 @@ def _prelude(instructions: Instructions) -> Prelude:
 
 def _reaches(call: Call) -> bool:
     return bool(call.before.functions or call.after.functions)
-
-
-def _forget_what_varies(first: Outcome, second: Outcome) -> None:
-    """Such as a time stamp in an attribute. A result that varies stays, so that the call is known to be unstable."""
-    for expression in [it for it, text in first.values.items() if second.values.get(it) != text and it != RESULT]:
-        del first.values[expression]
-        second.values.pop(expression, None)
-
-
-def _is_repeated(first: Call, second: Call) -> bool:
-    one, other = first.change(), second.change()
-    return not second.trouble and (one and (one.expression, one.before, one.after)) == (
-        other and (other.expression, other.before, other.after)
-    )
-
-
-def _is_late(change: Change) -> bool:
-    """It may have come about before the last statement."""
-    return change.kind == "state" or change.call.before.is_early or change.call.after.is_early
-
-
-def _signature(change: Change) -> object:
-    before, after = change.call.before, change.call.after
-    return (
-        change.kind,
-        change.expression,
-        before.error,
-        after.error,
-        before.path,
-        after.path,
-        before.is_early,
-        after.is_early,
-    )
 
 
 def _fairly(items: list[T], count: int, group: Any) -> list[T]:

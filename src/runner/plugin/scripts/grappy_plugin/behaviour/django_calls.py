@@ -15,6 +15,9 @@ from .values import fields_of
 # What Django's test runner sets, or `setup` does.
 NOT_COPIED = ("ALLOWED_HOSTS", "DATABASES", "DEBUG", "EMAIL_BACKEND", "MIGRATION_MODULES", "SECRET_KEY", "TEST_RUNNER")
 
+# What these ask of a model is recorded in their place, since it has the values that they drew at random.
+FACTORIES = ("factory", "model_bakery")
+
 # Tables come from the models, which is quicker than migrating. Some fields have no column in SQLite.
 CREATE_TABLES = [
     'settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]',
@@ -86,6 +89,14 @@ def method_name(frame: FrameType) -> str:
     return str(frame.f_locals.get("name", name)) if name == "manager_method" else name
 
 
+def is_from_a_factory(frame: FrameType) -> bool:
+    return frame.f_back is not None and str(frame.f_back.f_globals.get("__name__")).partition(".")[0] in FACTORIES
+
+
+def has_rows(value: object) -> bool:
+    return is_model(type(value)) or _is_manager(value)
+
+
 def is_a(kind: type, module: str, name: str) -> bool:
     return any((it.__module__, it.__name__) == (f"django.{module}", name) for it in kind.__mro__)
 
@@ -99,7 +110,7 @@ def is_same_row(one: Any, other: Any) -> bool:
 
 
 def manager_text(value: Any, inner: Callable[[object], str]) -> str | None:
-    if not is_a(type(value), "db.models.manager", "BaseManager"):
+    if not _is_manager(value):
         return None
     if (instance := fields_of(value).get("instance")) is None:
         return f"{inner(value.model)}.{value.name}"
@@ -127,3 +138,7 @@ def generated_keys(made: Any) -> Iterator[tuple[str, object]]:
     for field in made._meta.concrete_fields if is_model(type(made)) else ():
         if is_generated(field) and isinstance(value := fields_of(made).get(field.attname), (uuid.UUID, str)):
             yield field.attname, value
+
+
+def _is_manager(value: object) -> bool:
+    return is_a(type(value), "db.models.manager", "BaseManager")

@@ -127,9 +127,9 @@ def _slots(node: ast.AST, slot: str) -> Iterator[tuple[ast.expr, str]]:
 
 
 def _is_ours(node: ast.AST) -> bool:
-    """What the recorder wrapped around a call."""
+    """What the recorder wrapped around a call, or what only names a thing."""
     if isinstance(node, ast.Call):
-        return callee_name(node) in ("islice", "makedirs", "Path", "__new__")
+        return callee_name(node) in ("islice", "makedirs", "Path", "UUID", "__new__")
     return isinstance(node, ast.AsyncFunctionDef) and node.name == "collect"
 
 

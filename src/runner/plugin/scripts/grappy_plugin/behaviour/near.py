@@ -246,61 +246,6 @@ class Editor:
                     yield f"argument {name}", cost, written(positional, {**named, name: value})
 
 
-def beginnings(program: Program) -> list[Program]:
-    """Each ends at one of its earlier calls."""
-    ends = [at + 1 for at, statement in enumerate(program.statements[:-1]) if is_expression(statement)]
-    return [program.with_statements(program.statements[:end]) for end in ends]
-
-
-def without(program: Program, at: int) -> Program | None:
-    """None if that is the call itself, or binds what a later statement uses."""
-    before, after = program.statements[:at], program.statements[at + 1 :]
-    is_needed = not after or variable_of(program.statements[at]) in names_in("\n".join(after))
-    return None if is_needed else program.with_statements(before + after)
-
-
-def smaller(program: Program, is_long: bool) -> Iterator[Program]:
-    """With a statement less or, if it is long, with less data."""
-    statements, source = program.statements, source_of(program.text)
-    unused = [
-        at for at, it in enumerate(statements[:-1]) if variable_of(it) not in names_in("\n".join(statements[at + 1 :]))
-    ]
-    queries = [at for at in unused if is_expression(statements[at])]
-    bindings = [at for at in unused if variable_of(statements[at])]
-    for dropped in filter(None, [queries, bindings, *([at] for at in unused)]):
-        yield program.with_statements(it for at, it in enumerate(statements) if at not in dropped)
-    for node in ast.walk(source.tree):
-        texts = []
-        if isinstance(node, ast.Call) and callee_name(node) == "islice":
-            texts = [source.text_of(node.args[0])]
-        elif is_long and isinstance(node, ast.Call):
-            parts = [source.text_of(it) for it in node.args]
-            parts += [
-                f"{it.arg}=" * bool(it.arg) + "**" * (not it.arg) + source.text_of(it.value) for it in node.keywords
-            ]
-            texts = [
-                f"{source.text_of(node.func)}({', '.join(it)})"
-                for it in _with_less(parts)
-                if it[: len(node.args)] == parts[: len(node.args)]
-            ]
-        elif is_long and isinstance(node, ast.List):
-            texts = [f"[{', '.join(it)}]" for it in _with_less([source.text_of(it) for it in node.elts]) if it]
-        elif is_long and isinstance(node, ast.Dict) and all(node.keys):
-            pairs = [f"{source.text_of(key)}: {source.text_of(it)}" for key, it in zip(node.keys, node.values) if key]
-            texts = [f"{{{', '.join(it)}}}" for it in _with_less(pairs) if it]
-        elif is_long and isinstance(value := value_of(node), str) and "\n" in value.strip():
-            texts = [literal("".join(it)) for it in _with_less(value.splitlines(keepends=True))]
-        for text in texts:
-            if edited := source_of(source.replacing([node], text)).statements():
-                yield program.with_statements(edited)
-
-
-def _with_less(items: list[str]) -> Iterator[list[str]]:
-    if len(items) > 3:
-        yield from (items[: len(items) // 2], items[len(items) // 2 :])
-    yield from (items[:at] + items[at + 1 :] for at in range(min(len(items), 10)))
-
-
 def _makers(program: Program) -> dict[str, str]:
     """By variable, the class or the function that made its object."""
     values = {variable_of(it): _value(source_of(it)) for it in program.statements if variable_of(it)}

@@ -14,7 +14,8 @@ from .scope import FUNCTIONS, parse
 
 # What the last statement gave, and what all of them printed.
 RESULT, OUTPUT = "result", "output"
-ADDRESS = " at 0x[0-9a-fA-F]+"
+# As `object` prints it, and as a mock does.
+ADDRESS = " at 0x[0-9a-fA-F]+| id='[0-9]{9,}'"
 MAX_ITEMS = 50
 
 # Any program may use these names.

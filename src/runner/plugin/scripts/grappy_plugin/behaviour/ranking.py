@@ -179,7 +179,9 @@ def _relation(before: str, after: str) -> str:
     if type(old) is not type(new) or isinstance(old, bool):
         return " to ".join(repr(it) if isinstance(it, bool) else type(it).__name__ for it in (old, new))
     if isinstance(old, (int, float)):
-        return ("larger" if new > old else "smaller") + ("" if (old > 0) == (new > 0) else " with another sign")
+        return ("larger" if abs(new) > abs(old) else "smaller") + (
+            "" if (old > 0) == (new > 0) else " with another sign"
+        )
     if sorted(before) == sorted(after) and not isinstance(old, str):
         return "reordered"
     if isinstance(old, (str, bytes, list, tuple, dict, set)) and len(old) != len(new):

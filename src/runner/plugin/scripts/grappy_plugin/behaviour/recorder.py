@@ -171,7 +171,7 @@ class CallRecorder(Tracer):
             found.is_test = path in self._test_files
             found.is_source = not found.is_test
             found.is_changed = found.is_source and self._scope.holds(path, code)
-        elif package not in TEST_TOOLS and not package.startswith("pytest_"):
+        elif package not in (*TEST_TOOLS, *django_calls.FACTORIES) and not package.startswith("pytest_"):
             found.is_library = package in DATA_TOOLS or self._project.is_installed(code.co_filename)
         return found
 
@@ -180,6 +180,9 @@ class CallRecorder(Tracer):
 
     def _begin(self, frame: FrameType, code: _Code) -> Any:
         is_direct = frame.f_back is not None and self._is_test_file(frame.f_back.f_code.co_filename)
+        is_direct = is_direct or (
+            django_calls.is_from_a_factory(frame) and django_calls.has_rows(_first_argument(frame))
+        )
         if not (code.is_source or (code.is_library and is_direct) or self._is_on_a_collaborator(frame)):
             return None
         call = _OuterCall(frame, is_on_the_test=not code.is_changed and _is_on_the_test(frame))
@@ -203,7 +206,7 @@ class CallRecorder(Tracer):
                 with self._writer.attempt(keep=True):
                     call.statement = self._statement(frame, call.callee)
             except Exception as error:
-                call.obstacle = str(error) if isinstance(error, Unwritable) else "a value that cannot be copied"
+                call.obstacle = _obstacle(error)
         self._outer, call.reaches = call, code.is_changed
         frame.f_trace_lines = False
 
@@ -310,10 +313,10 @@ class CallRecorder(Tracer):
                 statement = self._statement(frame, callee)
                 statement.reaches = True
                 self._add_call(statement, callee.label, callee.is_public, is_inner=True)
-        except Unwritable as obstacle:
-            self._obstacles.add(str(obstacle))
-        except Exception:
-            self._obstacles.add("a value that cannot be copied")
+        except Exception as error:
+            # Otherwise the test's own call leads here.
+            if self._outer and not self._outer.statement:
+                self._obstacles.add(_obstacle(error))
         return True
 
     def _add_call(
@@ -371,6 +374,10 @@ class CallRecorder(Tracer):
                 depth = name.count(".") + 1 + path.endswith("/__init__.py")
                 paths.add("/".join(path.split("/")[:-depth]) or ".")
         return sorted(paths | {"."} if self._django else paths)
+
+
+def _obstacle(error: Exception) -> str:
+    return str(error) if isinstance(error, Unwritable) else "a value that cannot be copied"
 
 
 def _first_argument(frame: FrameType) -> object:
