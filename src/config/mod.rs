@@ -23,7 +23,7 @@ pub use self::models::{
 };
 #[cfg(test)]
 pub use self::{app::logins_in, models::PROVIDER_KEY_VARIABLES};
-pub use repo::{CommandChoice, Network, RepoSettings, ServiceKind, VerifyWhen};
+pub use repo::{CommandChoice, IN_SETTINGS, Network, RepoSettings, ServiceKind, VerifyWhen};
 pub use requirement::{Requirement, parse_extras, parse_marker, split_marker};
 
 pub const SANDBOX_MEMORY_MB: u64 = 4096;

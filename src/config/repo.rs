@@ -11,6 +11,9 @@ use super::requirement::Requirement;
 use crate::paths::resolve;
 use crate::run::{CapSettings, Code, Diagnostic, Listing, TreeEntry};
 
+/// Ends a next step that gives a line of configuration.
+pub const IN_SETTINGS: &str = "under `[tool.grappy]` in the top pyproject.toml (or in .github/grappy.toml)";
+
 const OWN_FILE: &str = ".github/grappy.toml";
 const PYPROJECT: &str = "pyproject.toml";
 const CHECKERS_FILES: &str =

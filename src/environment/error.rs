@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
+use crate::config::IN_SETTINGS;
 use crate::run::{Code, Diagnostic};
 use crate::sandbox::ExceededLimit;
-
-/// Ends a next step that gives a line of configuration.
-pub const IN_SETTINGS: &str = "under `[tool.grappy]` in the top pyproject.toml (or in .github/grappy.toml)";
 
 const DETAIL_BYTES: usize = 3000;
 

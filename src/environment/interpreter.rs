@@ -12,9 +12,9 @@ use pep508_rs::MarkerEnvironment;
 use serde::Deserialize;
 
 use super::declared::ProjectLayout;
-use super::error::{IN_SETTINGS, SetupError, tail};
+use super::error::{SetupError, tail};
 use super::index::IndexSettings;
-use crate::config::RepoSettings;
+use crate::config::{IN_SETTINGS, RepoSettings};
 use crate::run::{Code, Diagnostic, OLDEST_PYTHON};
 use crate::sandbox::{Command, Mount, Sandbox};
 

@@ -18,11 +18,11 @@ use super::bytecode::compile_packages;
 use super::cache::{CacheDir, Layer};
 use super::context::{BuildContext, SITE_PACKAGES};
 use super::declared::{InstallRequest, PackageSources, hashes_in};
-use super::error::{IN_SETTINGS, SetupError, tail};
+use super::error::{SetupError, tail};
 use super::files;
 use super::index::pyproject_for;
 use super::uv::{PipCall, Resolution};
-use crate::config::Requirement;
+use crate::config::{IN_SETTINGS, Requirement};
 use crate::pattern::pattern;
 use crate::run::{Code, Diagnostic};
 

@@ -6,12 +6,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::wording::listed;
+use crate::config::IN_SETTINGS;
 use crate::patch::ReadFile;
 use crate::pattern::pattern;
 use crate::python::{self, Failure, Phase, Report, TestResult, UnmetNeed, function_of};
 use crate::run::{Code, Diagnostic, Listing, OLDEST_PYTHON, Redactor};
-
-const IN_SETTINGS: &str = "under [tool.grappy] in pyproject.toml";
 
 /// By the minor version of Python 3 that removed it, or made it an error.
 const REMOVED_FROM_PYTHON: [(u32, &str); 5] = [

@@ -12,6 +12,7 @@ pub type ChangedFiles = BTreeMap<String, [String; 2]>;
 pub struct CallRecording<'a> {
     pub files: &'a ChangedFiles,
     pub test_files: Vec<&'a str>,
+    pub failing: Vec<&'a str>,
 }
 
 /// With the paths and the time, the fields of `Instructions` in the plugin's `behaviour/comparison.py`.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::checkout::{Checkouts, Shell};
+use crate::config::IN_SETTINGS;
 use crate::environment::{EnvironmentRequest, Environments, RepoFiles, SetupError};
 use crate::python::{CallInputs, CallRecording, CallReport, Coverage, Report, TextEdit, Watch};
 use crate::run::{Caps, EnvironmentFacts, ObjectId, Request};
@@ -46,7 +47,7 @@ pub trait TestRunner: Send + Sync {
 
     /// The next step for a program that the sandbox lacks, by its name where that is known.
     fn how_to_supply(&self, _program: Option<&str>) -> String {
-        "Install it under /usr, or name an `image` that has it under [tool.grappy] in pyproject.toml.".to_owned()
+        format!("Install it under /usr, or name an `image` that has it {IN_SETTINGS}.")
     }
 }
 

@@ -221,3 +221,18 @@ fn a_django_view_is_compared_by_the_rows_that_it_leaves_and_no_script_opens_the_
     python.args(["-B", "manage.py", "test", "library.test_kept"]).current_dir(project.path());
     assert!(Output::of(&mut python).exits(0).stderr.contains("Ran 1 test"));
 }
+
+#[test]
+fn the_call_at_which_a_long_test_fails_is_compared_with_the_clock_that_the_test_set() {
+    let source = "class Clock:\n    def __init__(self):\n        self.now = 0\n\n\
+                  class Offer:\n    def __init__(self, clock):\n        self._clock = clock\n\n    \
+                  def is_open(self):\n        return self._clock.now == 9\n\ndef double(size):\n    return 2 * size\n";
+    let tests = "def test_target():\n    for size in range(100):\n        double(size)\n    clock = Clock()\n    \
+                 offer = Offer(clock)\n    clock.now = 9\n    assert not offer.is_open()\n";
+    let run = verify(
+        &project(source, tests),
+        &edit("        return self._clock.now == 9", "        return self._clock.now == 10"),
+    );
+    let asked = run["behaviour"]["changes"].as_array().unwrap().last().unwrap();
+    assert!(asked["expected"] == true && asked["call"].as_str().unwrap().contains("clock.now = 9"), "{asked:#}");
+}

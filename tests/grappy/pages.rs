@@ -100,7 +100,7 @@ fn a_run_is_listed_shown_as_text_replayed_downloaded_and_followed_to_its_end() {
     let calls = model.calls().len();
     let replayed = site.answers(200, &format!("{path}?at={}", event("repro_confirmed")["seq"]));
     assert!(replayed.contains("data-status=\"localizing\"") && !replayed.contains(&as_text("diff")));
-    assert!(!replayed.contains("id=\"gate\"") && model.calls().len() == calls);
+    assert!(page.contains("/actions/approve") && !replayed.contains("/actions/") && model.calls().len() == calls);
     assert!(site.answers(404, &format!("{path}?at=0")).contains("This run has the events 1 to"));
 
     // Its issue quotes the digest of the other run's prompt, which does not make that its own.

@@ -330,7 +330,8 @@ impl Run {
 
     #[track_caller]
     pub fn tested_tree(&self) -> String {
-        let (_, gate) = self.events("approval_requested").pop().unwrap_or_else(|| panic!("{:?}", self.events.last()));
-        gate["tree"].as_str().unwrap().to_owned()
+        let (_, request) =
+            self.events("approval_requested").pop().unwrap_or_else(|| panic!("{:?}", self.events.last()));
+        request["tree"].as_str().unwrap().to_owned()
     }
 }

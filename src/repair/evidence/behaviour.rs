@@ -21,6 +21,9 @@ const SEED: u32 = 1;
 const MAX_REACHING_TESTS: usize = 40;
 const MAX_TEST_FILES: usize = 5;
 
+/// Failing tests that are followed for longer than the others.
+const MAX_LONG_RECORDINGS: usize = 3;
+
 /// The tests beside the targets show how else the same code is used.
 const MAX_OTHER_TESTS: usize = 15;
 
@@ -158,8 +161,9 @@ impl<'a> Comparer<'a> {
         let (base, tests) = (&self.workspace.base, self.tests_to_record());
         let boundary = base.boundary(&self.unpatched.reports());
         let is_test = |path: &&str| path.ends_with(".py") && !files.contains_key(*path) && boundary.is_oracle(path);
-        let recording =
-            CallRecording { files, test_files: base.listing.keys().map(|it| &**it).filter(is_test).collect() };
+        let test_files = base.listing.keys().map(|it| &**it).filter(is_test).collect();
+        let failing = self.unpatched.red.failing.iter().take(MAX_LONG_RECORDINGS).map(|test| &*test.id).collect();
+        let recording = CallRecording { files, test_files, failing };
         let plain = self.workspace.on_base(Tests::Only(&tests));
         let invocation = TestInvocation {
             record_calls: Some(&recording),

@@ -55,7 +55,7 @@ fn in_a_browser_a_maintainer_starts_watches_and_approves_a_run_of_which_a_strang
         true
     );
     browser.click("#retrying summary");
-    browser.look("gate");
+    browser.look("approval");
 
     let run = world.issue(1).run();
     browser.click("#approve");

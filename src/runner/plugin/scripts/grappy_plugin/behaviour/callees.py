@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import inspect
-import re
 import sys
 import typing
 from contextlib import suppress
@@ -34,9 +33,7 @@ SYNTAX = {
 }
 
 # Python calls these for its own ends.
-IMPLICIT = [
-    f"__{it}__" for it in ("del", "hash", "getattribute", "get", "set", "set_name", "init_subclass", "post_init")
-]
+IMPLICIT = ("__del__", "__hash__", "__getattribute__", "__get__", "__set_name__", "__init_subclass__", "__post_init__")
 
 EXAMPLES: dict[object, list[str]] = {
     bool: ["True", "False"],
@@ -81,11 +78,13 @@ class Callee:
             return f"{writer.write(self.function)}({', '.join(self._arguments(frame, writer))})"
         if inspect.ismodule(self.owner):
             return f"{writer.member(self.owner.__name__, self.name)}({', '.join(self._arguments(frame, writer))})"
+        if self.name == "__set__":
+            target, value = (frame.f_locals[it.name] for it in self.parameters())
+            names = (name for kind in type(target).__mro__ for name, it in vars(kind).items() if it is self.owner)
+            return f"{writer.write(target)}.{next(names)} = {writer.write(value)}"
         owner, arguments = writer.write(self.owner), self._arguments(frame, writer)
         if self.is_property:
             return " = ".join([f"{owner}.{self.name}", *arguments])
-        if self.name == "__getitem__" and (bounds := re.fullmatch(r"slice\((\S+), (\S+), None\)", arguments[0])):
-            return f"{owner}[{bounds[1]}:{bounds[2]}]".replace("[None:", "[:").replace(":None]", ":]")
         if self.name in SYNTAX and SYNTAX[self.name].count("{") == 1 + len(arguments):
             return SYNTAX[self.name].format(owner, *arguments)
         is_direct = self.is_constructor or self.name == "__call__"

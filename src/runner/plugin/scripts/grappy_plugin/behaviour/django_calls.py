@@ -12,8 +12,25 @@ from typing import Any
 from .program import literal
 from .values import fields_of
 
-# What Django's test runner sets, or `setup` does.
-NOT_COPIED = ("ALLOWED_HOSTS", "DATABASES", "DEBUG", "EMAIL_BACKEND", "MIGRATION_MODULES", "SECRET_KEY", "TEST_RUNNER")
+# What Django's test runner sets or a script replaces, and what may be a secret.
+NOT_COPIED = re.compile(
+    "^(?:ALLOWED_HOSTS|CACHES|DATABASES|DEBUG|EMAIL_BACKEND|MIGRATION_MODULES|SETTINGS_MODULE|STORAGES|TEST_RUNNER)$"
+    "|KEY|SECRET|PASS|TOKEN"
+)
+
+# A script must not reach the data of whoever runs it. Importing the settings may have connected to it already.
+ISOLATE = """\
+import django.core.cache, django.db, tempfile
+in_memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+settings.DATABASES = dict.fromkeys(["default", *settings.DATABASES], in_memory)
+settings.CACHES = dict.fromkeys(settings.CACHES, {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"})
+for handler in (django.db.connections, django.core.cache.caches):
+    vars(handler).clear()
+    handler.__init__()
+settings.MEDIA_ROOT, on_disk = tempfile.mkdtemp(), "django.core.files.storage.FileSystemStorage"
+"""
+STORAGES = 'settings.STORAGES.update({it: {"BACKEND": on_disk} for it in settings.STORAGES if it != "staticfiles"})'
+STORAGE_BEFORE_4_2 = "settings.DEFAULT_FILE_STORAGE = on_disk"
 
 # What these ask of a model is recorded in their place, since it has the values that they drew at random.
 FACTORIES = ("factory", "model_bakery")
@@ -35,19 +52,19 @@ class Settings:
     """As they are before the first test, which may override some."""
 
     def __init__(self, configured: Any, write: Callable[[object], str | None]) -> None:
-        module = configured.SETTINGS_MODULE
+        overridden = configured
+        while hasattr(fields_of(overridden).get("default_settings"), "SETTINGS_MODULE"):
+            overridden = overridden.default_settings
+        module = overridden.SETTINGS_MODULE
         given = {**vars(sys.modules["django.conf.global_settings"]), **fields_of(sys.modules.get(module))}
-        names = (name for name in dir(configured) if name.isupper() and name not in (*NOT_COPIED, "SETTINGS_MODULE"))
+        names = (name for name in dir(configured) if name.isupper() and not NOT_COPIED.search(name))
         changed = {name: it for name in names if (it := getattr(configured, name)) != given.get(name, self)}
-        # A script must never reach the database of whoever runs it.
-        in_memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
-        changed["DATABASES"] = dict.fromkeys(("default", *configured.DATABASES), in_memory)
         source = f'os.environ["DJANGO_SETTINGS_MODULE"] = {literal(module)}'
         self._statements = [
-            "import django",
             "from django.conf import settings",
             source if module else 'settings.configure(SECRET_KEY="test")',
             *(f"settings.{name} = {text}" for name, value in changed.items() if (text := write(value))),
+            ISOLATE + (STORAGES if "STORAGES" in given else STORAGE_BEFORE_4_2),
             "django.setup()",
             "import django.test.utils",
             "django.test.utils.setup_test_environment(debug=False)",
@@ -64,10 +81,10 @@ class Settings:
     def setup(self) -> list[str]:
         return self._statements + CREATE_TABLES * bool(self.database)
 
-    def note_query(self, frame: FrameType) -> bool:
-        """Whether it changes rows."""
+    def note_query(self, frame: FrameType) -> str:
+        """Returns its first word, such as `SELECT`."""
         self.database = frame.f_locals["self"].db.display_name
-        return re.match(r"(?i)\s*(?:INSERT|UPDATE|DELETE)\b", str(frame.f_locals["sql"])) is not None
+        return str(frame.f_locals["sql"]).split(maxsplit=1)[0].upper()
 
 
 def runs_a_query(code: CodeType) -> bool:
@@ -133,10 +150,12 @@ def is_generated(field: Any) -> bool:
     return bool(field.has_default()) and callable(field.default) and field.default not in (list, dict, str)
 
 
-def generated_keys(made: Any) -> Iterator[tuple[str, object]]:
-    """Random defaults, which a later call may hold as text, in a URL for one."""
+def generated_keys(made: Any, database: str | None) -> Iterator[tuple[str, object]]:
+    """What a later call may hold as text, in a URL for one. Only SQLite numbers each test's rows from the start."""
     for field in made._meta.concrete_fields if is_model(type(made)) else ():
-        if is_generated(field) and isinstance(value := fields_of(made).get(field.attname), (uuid.UUID, str)):
+        value = fields_of(made).get(field.attname)
+        is_numbered = field is made._meta.auto_field and value is not None and database != "SQLite"
+        if is_numbered or (is_generated(field) and isinstance(value, (uuid.UUID, str))):
             yield field.attname, value
 
 

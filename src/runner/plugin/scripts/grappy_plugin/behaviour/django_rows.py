@@ -14,8 +14,7 @@ MAX_MODELS = 12
 
 
 class Database:
-    def __init__(self, namespace: dict[str, Any], tested_on: str) -> None:
-        self._tested_on = tested_on
+    def __init__(self, namespace: dict[str, Any]) -> None:
         self._transaction: Any = import_module("django.db.transaction")
         self._models = {name: it for name, it in namespace.items() if is_model(it) and name == it.__name__}
         # A first request imports so much that it would seem to hang, in every fork.
@@ -30,12 +29,10 @@ class Database:
             yield
             self._transaction.set_rollback(True)
 
-    def is_to_blame(self, error: BaseException) -> bool:
-        """The tests' own database may have taken the query that SQLite refused."""
-        kind = type(error)
-        return (
-            self._tested_on != "SQLite" and kind.__module__ == "django.db.utils" and kind.__name__ != "IntegrityError"
-        )
+    def run_commit_hooks(self) -> None:
+        """Nothing is committed here, but a script would run them."""
+        while hooks := self._transaction.get_connection().run_on_commit:
+            hooks.pop(0)[1]()
 
     def columns(self) -> dict[str, str]:
         """Of the models that the tests name, as expressions with their texts."""
@@ -50,6 +47,12 @@ class Database:
                     column = f'list({name}.{manager.name}.order_by("pk").values_list("{field}", flat=True))'
                     found[column] = text_of([row[at] for row in rows])[:MAX_TEXT]
         return found
+
+
+def is_fault_of_sqlite(error: BaseException, tested_on: str | None) -> bool:
+    """The tests' own database may have had the table, or taken the query."""
+    is_refusal = type(error).__module__ == "django.db.utils" and type(error).__name__ != "IntegrityError"
+    return is_refusal and (tested_on != "SQLite" or "no such table" in str(error))
 
 
 def _is_steady(field: Any) -> bool:

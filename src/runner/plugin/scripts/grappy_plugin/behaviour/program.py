@@ -103,8 +103,10 @@ class Prelude:
     def test(self, program: Program, outcome: str, error: list[str] | None, has_address: bool) -> str:
         """A module whose one test holds the program to this outcome. `error` is a class's module and name."""
         *before, last = program.statements
-        uses_pytest, framework = self.uses_pytest and not self.database, "django.test" if self.database else "unittest"
-        imports = ["import pytest" if uses_pytest else f"import {framework}"]
+        uses_pytest = self.uses_pytest and not self.database
+        # Django makes a test database only for its `TestCase`, and guards the real one only from its own classes.
+        module, case = "django.test" if self.setup else "unittest", "Simple" * bool(self.setup and not self.database)
+        imports = ["import pytest" if uses_pytest else f"import {module}"]
         if error:
             imports += [f"from {error[0]} import {error[1]}"] * (error[0] != "builtins")
             raises = "pytest.raises" if uses_pytest else "self.assertRaises"
@@ -124,7 +126,7 @@ class Prelude:
             test = f"def test_old_behaviour({fixtures}):\n" + indent("\n".join(lines), "    ")
         else:
             moves = ["self.addCleanup(os.chdir, os.getcwd())", "os.chdir(tempfile.mkdtemp())"] * program.uses_files
-            test = f"class OldBehaviour({framework}.TestCase):\n    def test_old_behaviour(self):\n"
+            test = f"class OldBehaviour({module}.{case}TestCase):\n    def test_old_behaviour(self):\n"
             test += indent("\n".join(moves + lines), " " * 8)
         imports = sorted({*imports, *self.imports_for(test)}, key=lambda it: (it.startswith("from"), it))
         return "\n".join([*imports, "", "", test, ""]).lstrip()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import re
 import sys
 import unittest
 from collections.abc import Callable, Iterator
@@ -27,6 +28,9 @@ MAX_INNER_CALLS = 6
 MAX_EVENTS = 200_000
 # Calls past `MAX_CALLS` are still followed, in case one leads to the changed code.
 MAX_FOLLOWED_CALLS = 1000
+
+# A long test fails at its last call. So a failing one is followed this many times as far, and its last calls are kept.
+FAILING_FACTOR = 8
 
 # Public functions between the test's call and the changed code.
 MAX_CALLERS = 2
@@ -84,7 +88,7 @@ class CallRecorder(Tracer):
     def __init__(self, project: Project, wanted: dict[str, Any], report: Callable[[str, object], None]) -> None:
         super().__init__(project, {}, watch_bodies=False)
         self._scope, self._test_files = Scope(wanted["files"], BASE), set(wanted["test_files"])
-        self._add_record = report
+        self._failing, self._add_record = wanted["failing"], report
         self._writer = Writer(self._is_test_file, project.path_of)
         self._codes: dict[int, _Code] = {}
         self._options: dict[str, object] = {}
@@ -93,13 +97,12 @@ class CallRecorder(Tracer):
         self.begin_test("")
 
     def begin_test(self, test_id: str) -> None:
-        self._test = test_id
+        self._test, self._factor = test_id, FAILING_FACTOR if test_id in self._failing else 1
         self._calls: list[dict[str, object]] = []
         self._obstacles: set[str] = set()
         self._outer: _OuterCall | None = None
         self._events = self._outer_calls = self._inner_calls = 0
-        with suppress(Exception):
-            self._django = self._django or django_calls.Settings.in_use(self._writer.alone)
+        self._look_for_django()
         self._writer.start_test()
 
     def await_body(self, body: Body | None) -> None:
@@ -111,6 +114,9 @@ class CallRecorder(Tracer):
     def take_lines(self) -> dict[str, list[int]]:
         """Asked at the end of each test, which is when its calls are reported."""
         if self._test:
+            self._look_for_django()
+            earlier, last = self._calls[:-MAX_CALLS], self._calls[-MAX_CALLS:]
+            self._calls = last + sorted(earlier, key=lambda call: not call["reaches"])[:MAX_CALLS]
             with suppress(Exception):
                 self._add_annotated_calls()
             prelude = {
@@ -127,7 +133,7 @@ class CallRecorder(Tracer):
 
     def _on_call(self, frame: FrameType, _event: str, _argument: object) -> Any:
         self._events += 1
-        if self._events > MAX_EVENTS or self._outer_calls > MAX_FOLLOWED_CALLS:
+        if self._events > MAX_EVENTS * self._factor or self._outer_calls > MAX_FOLLOWED_CALLS:
             sys.settrace(None)
             self._finish(None, has_returned=False)
             return None
@@ -139,10 +145,9 @@ class CallRecorder(Tracer):
         if code.is_skipped:
             sys.settrace(lambda *_: None)
             return self._resume_at_return
-        if code.runs_a_query and self._django:
+        if code.runs_a_query:
             with suppress(Exception):
-                if self._django.note_query(frame) and self._outer:
-                    self._outer.writes = True
+                self._note_query(frame)
         if code.is_test and self._outer and self._outer.is_on_the_test:
             self._outer = None
         may_begin = code.is_source or code.is_test or code.is_library or code.code.co_name == "__init__"
@@ -156,6 +161,19 @@ class CallRecorder(Tracer):
         except Exception:
             # Nothing that goes wrong in here may reach the test.
             return None
+
+    def _look_for_django(self) -> None:
+        """A fixture may be the first to set it up."""
+        with suppress(Exception):
+            self._django = self._django or django_calls.Settings.in_use(self._writer.alone)
+
+    def _note_query(self, frame: FrameType) -> None:
+        self._look_for_django()
+        verb = self._django and self._django.note_query(frame)
+        if self._outer and self._outer.statement:
+            self._outer.writes |= verb in ("INSERT", "UPDATE", "DELETE")
+        elif verb == "INSERT":
+            self._obstacles.add("rows that no recorded call wrote")
 
     def _resume_at_return(self, _frame: FrameType, event: str, _argument: object) -> Any:
         if event == "return":
@@ -201,8 +219,9 @@ class CallRecorder(Tracer):
             if not (is_named or call.definition or code.is_changed):
                 return None
         self._outer_calls += 1
-        if call.callee and not call.definition and self._outer_calls <= MAX_CALLS:
+        if call.callee and not call.definition and self._outer_calls <= MAX_CALLS * self._factor:
             try:
+                self._writer.add_assignments()
                 with self._writer.attempt(keep=True):
                     call.statement = self._statement(frame, call.callee)
             except Exception as error:
@@ -265,10 +284,11 @@ class CallRecorder(Tracer):
                 if call.callee.name in ("__init__", "create"):
                     self._add_generated_keys(statement, result)
                 self._writer.remember(statement, result)
+            self._writer.note_state()
 
     def _add_generated_keys(self, statement: Statement, made: object) -> None:
-        for name, value in django_calls.generated_keys(made):
-            if f"{name}=" not in statement.text:
+        for name, value in django_calls.generated_keys(made, self._django.database if self._django else None):
+            if not re.search(rf"\b{name}=", statement.text):
                 with self._writer.attempt(keep=False):
                     comma = "" if statement.text.endswith("()") else ", "
                     statement.text = f"{statement.text[:-1]}{comma}{name}={self._writer.write(value)})"
@@ -289,8 +309,11 @@ class CallRecorder(Tracer):
             statement.reaches, statement.writes = call.reaches, call.writes
             if isinstance(result, Iterator) and not fields_of(result) and is_expression(statement.text):
                 statement.text = _consumed(statement.text)
-            with suppress(Unwritable):
+            try:
                 self._add_call(statement, call.callee.label, call.callee.is_public)
+            except Unwritable as obstacle:
+                if call.reaches:
+                    self._obstacles.add(str(obstacle))
 
     def _note_reached(self, frame: FrameType, outer: _OuterCall) -> None:
         is_first, outer.reaches = not outer.reaches, True

@@ -26,7 +26,7 @@ from pathlib import Path
 from types import CodeType, FrameType, TracebackType
 from typing import Any, cast
 
-from .django_rows import Database
+from .django_rows import Database, is_fault_of_sqlite
 from .outcomes import MAX_TEXT, observe, text_of
 from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Prelude, Program, literal, names_in
 from .scope import Scope
@@ -98,7 +98,8 @@ class Worker:
             # A program that needs what is missing fails by itself.
             with suppress(BaseException):
                 exec(statement, self._namespace)
-        self._database = Database(self._namespace, prelude.database) if prelude.database else None
+        self._tested_on = prelude.database
+        self._database = Database(self._namespace) if prelude.database else None
         files = (fields_of(module).get("__file__") for module in list(sys.modules.values()))
         # The files of the modules in which no code counts as changed.
         self.untouched = {it for it in files if isinstance(it, str) and not scope.may_hold(self._path_of(it))}
@@ -230,7 +231,7 @@ class Worker:
         sys.settrace(trace.on_call)
         try:
             for statement in setup:
-                eval(_compiled(statement), namespace)
+                self._evaluate(statement, namespace)
             sys.settrace(None)
             before = {
                 name: text_of(it) for name, it in self._variables(namespace).items() if type(it) in (list, dict, set)
@@ -238,7 +239,7 @@ class Worker:
             outcome.is_early = False
             trace.begin_last_statement()
             sys.settrace(trace.on_call)
-            namespace[RESULT] = eval(_compiled(last), namespace)
+            namespace[RESULT] = self._evaluate(last, namespace)
         except (_Stopped, MemoryError):
             raise
         except BaseException as error:
@@ -247,7 +248,7 @@ class Worker:
             innermost = _innermost(error)
             outcome.is_deliberate = self._was_raised_by_project(innermost)
             outcome.is_refused = innermost.tb_frame.f_code.co_filename == "<call>" and not outcome.is_deliberate
-            if self._database and self._database.is_to_blame(error):
+            if is_fault_of_sqlite(error, self._tested_on):
                 self._stop(UNREPEATABLE)
         finally:
             sys.settrace(None)
@@ -264,6 +265,13 @@ class Worker:
         for file in sorted(Path().iterdir())[:8] if program.uses_files else ():
             with suppress(OSError, ValueError):
                 outcome.values[f"Path({literal(file.name)}).read_text()"] = repr(file.read_text())[:MAX_TEXT]
+
+    def _evaluate(self, statement: str, namespace: dict[str, object]) -> object:
+        try:
+            return eval(_compiled(statement), namespace)
+        finally:
+            if self._database:
+                self._database.run_commit_hooks()
 
     def _variables(self, namespace: dict[str, object]) -> dict[str, object]:
         names = [name for name, value in namespace.items() if self._namespace.get(name, self) is not value]

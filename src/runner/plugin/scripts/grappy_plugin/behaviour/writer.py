@@ -47,6 +47,9 @@ MAX_DEPTH = 12
 MAX_DEFINITION_LINES = 40
 MAX_FILES = 8
 
+# Objects whose attributes are watched.
+MAX_WATCHED = 30
+
 # Of the earlier calls on an object that returned something, and so probably only read it, the latest.
 MAX_QUERIES = 6
 
@@ -156,11 +159,24 @@ class Writer:
         statement.is_query = result is not None and not statement.binds and not statement.writes
         if statement.variables or statement.writes:
             self._log.append(statement)
-        for known in list(self._known.values())[-30:]:
+
+    def note_state(self) -> None:
+        """After a call, so that whatever changes before the next is known to be the test's doing."""
+        for known in self._latest():
             known.fields = fields_of(known.value)
         self._files = {
             name: (file, file.read_bytes() if file.is_file() else None) for name, (file, _) in self._files.items()
         }
+
+    def add_assignments(self) -> None:
+        """Also to objects that the next call is not given, such as a clock that one of its arguments holds."""
+        for known in self._latest():
+            if any(known.fields.get(name, known) is not it for name, it in fields_of(known.value).items()):
+                with self.attempt(keep=True):
+                    self._recall(known)
+
+    def _latest(self) -> list[_Known]:
+        return list(self._known.values())[-MAX_WATCHED:]
 
     def definition_under_way(self) -> Definition | None:
         """The class that the test is defining, or the function that it is decorating. It is copied as a whole."""
@@ -370,7 +386,7 @@ class Writer:
 
     def _by_name(self, value: object) -> str | None:
         """As an attribute of an object that is known, or of a module."""
-        for known in reversed(list(self._known.values())[-30:]):
+        for known in reversed(self._latest()):
             for name, field in known.fields.items():
                 if field is value and not name.startswith("_"):
                     return f"{self._recall(known)}.{name}"
@@ -481,7 +497,7 @@ class Writer:
         self._used.add(variable)
 
     def _path(self, text: str) -> str:
-        """A temporary file gets a name in the working directory, and a statement that writes it."""
+        """A temporary file gets a name in the working directory, and statements that write it."""
         match = self._temporary.fullmatch(text)
         if not match:
             return text
@@ -489,8 +505,10 @@ class Writer:
         name = match[2] or ("." if path.is_dir() else "file" + path.suffix)
         self._used.add(FILES)
         self._files.setdefault(name, (path, None))
-        for file in sorted(path.rglob("*"))[:MAX_FILES] if path.is_dir() else [path]:
-            own_name = os.path.normpath(os.path.join(name, os.path.relpath(file, path)))
+        # A file may refer to those around it.
+        top = Path(text[: match.end(1)])
+        for file in [path, *sorted(filter(Path.is_file, top.rglob("*")))[:MAX_FILES]] if top.is_dir() else [path]:
+            own_name = os.path.relpath(file, top) if top.is_dir() else name
             if file.is_file() and file.stat().st_size <= MAX_TEXT:
                 content = file.read_bytes()
                 is_text = content.isascii() and b"\r" not in content
