@@ -224,15 +224,21 @@ fn a_django_view_is_compared_by_the_rows_that_it_leaves_and_no_script_opens_the_
 
 #[test]
 fn the_call_at_which_a_long_test_fails_is_compared_with_the_clock_that_the_test_set() {
-    let source = "class Clock:\n    def __init__(self):\n        self.now = 0\n\n\
+    let source = "class Clock:\n    def __init__(self):\n        self.now = 0\n        self.config = {}\n\n\
                   class Offer:\n    def __init__(self, clock):\n        self._clock = clock\n\n    \
-                  def is_open(self):\n        return self._clock.now == 9\n\ndef double(size):\n    return 2 * size\n";
+                  def is_open(self):\n        return self._clock.now == self._clock.config['end']\n\ndef double(size):\n    return 2 * size\n";
     let tests = "def test_target():\n    for size in range(100):\n        double(size)\n    clock = Clock()\n    \
-                 offer = Offer(clock)\n    clock.now = 9\n    assert not offer.is_open()\n";
+                 offer = Offer(clock)\n    clock.now = 9\n    clock.config['end'] = 9\n    assert not offer.is_open()\n";
     let run = verify(
         &project(source, tests),
-        &edit("        return self._clock.now == 9", "        return self._clock.now == 10"),
+        &edit(
+            "        return self._clock.now == self._clock.config['end']",
+            "        return self._clock.now < self._clock.config['end']",
+        ),
     );
     let asked = run["behaviour"]["changes"].as_array().unwrap().last().unwrap();
-    assert!(asked["expected"] == true && asked["call"].as_str().unwrap().contains("clock.now = 9"), "{asked:#}");
+    assert!(
+        asked["expected"] == true && asked["call"].as_str().unwrap().contains("clock.config[\"end\"] = 9"),
+        "{asked:#}"
+    );
 }

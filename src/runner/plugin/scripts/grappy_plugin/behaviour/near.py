@@ -118,7 +118,8 @@ class Editor:
         value, examples = value_of(node), self._examples
         in_slot = list(examples.by_slot.get(slot, ()))
         in_slot = self._random.sample(in_slot, min(len(in_slot), MAX_FROM_SLOT))
-        yield from (("as in another call", 0.5, it) for it in in_slot)
+        # Another key seldom takes this one's value.
+        yield from (("as in another call", 1.1 if slot.endswith("{") else 0.5, it) for it in in_slot)
         if isinstance(value, bool):
             yield "flip", 0.5, repr(not value)
         elif isinstance(value, (int, float)) and abs(value) < 1e300:

@@ -45,7 +45,7 @@ async def collect(items):
     return found"""
 
 TEST_TOOLS = ("pytest", "_pytest", "pluggy", "py", "hypothesis", "mock", "freezegun", "time_machine")
-DATA_TOOLS = ("copy", "json")
+DATA_TOOLS = ("argparse", "configparser", "copy", "json", "optparse")
 
 RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 

@@ -10,9 +10,14 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+from .program import literal
+
 SCALARS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 CONTAINERS = (list, tuple, set, frozenset, dict)
 WRITTEN_AS_TEXT = ("decimal", "fractions", "uuid", "ipaddress", "zoneinfo")
+
+# Attributes whose items a test may set, with no call that a tracer sees.
+SETTINGS = ("config", "settings", "options", "headers", "params")
 
 
 class Unwritable(Exception):
@@ -30,6 +35,16 @@ def fields_of(value: object) -> dict[str, Any]:
                 with suppress(AttributeError):
                     fields[name] = slot.__get__(value)
     return fields
+
+
+def state_of(value: object) -> dict[str, object]:
+    """By what follows the object's name, such as `.size` or `.config["DEBUG"]`: what a test may assign to."""
+    state: dict[str, object] = {}
+    for name, field in fields_of(value).items():
+        state[f".{name}"] = field
+        if name in SETTINGS and issubclass(type(field), dict):
+            state.update({f".{name}[{literal(key)}]": it for key, it in dict.items(field) if type(key) is str})
+    return state
 
 
 def has_identity(value: object) -> bool:

@@ -38,6 +38,7 @@ from .values import (
     fields_of,
     has_identity,
     mock_settings,
+    state_of,
 )
 
 MAX_VALUES = 400
@@ -84,7 +85,7 @@ class _Known:
     value: object
     text: str
     variable: str
-    fields: dict[str, object]
+    state: dict[str, object]
 
 
 class Writer:
@@ -163,7 +164,7 @@ class Writer:
     def note_state(self) -> None:
         """After a call, so that whatever changes before the next is known to be the test's doing."""
         for known in self._latest():
-            known.fields = fields_of(known.value)
+            known.state = state_of(known.value)
         self._files = {
             name: (file, file.read_bytes() if file.is_file() else None) for name, (file, _) in self._files.items()
         }
@@ -171,7 +172,7 @@ class Writer:
     def add_assignments(self) -> None:
         """Also to objects that the next call is not given, such as a clock that one of its arguments holds."""
         for known in self._latest():
-            if any(known.fields.get(name, known) is not it for name, it in fields_of(known.value).items()):
+            if any(known.state.get(place, known) is not it for place, it in state_of(known.value).items()):
                 with self.attempt(keep=True):
                     self._recall(known)
 
@@ -318,17 +319,17 @@ class Writer:
         self._used.add(variable)
         self._log.append(Statement(f"{variable} = {text}", set(self._used), variable, is_raw=is_raw))
         if value is not None:
-            self._known[id(value)] = _Known(value, variable, variable, {} if is_raw else fields_of(value))
+            self._known[id(value)] = _Known(value, variable, variable, {} if is_raw else state_of(value))
         return variable
 
     def _recall(self, known: _Known) -> str:
         """With any attribute that the test has set since."""
         self._used.add(known.variable)
-        before, known.fields = known.fields, fields_of(known.value) if known.fields else {}
-        for name, value in known.fields.items():
-            if not name.startswith("_") and before.get(name, known) is not value:
+        before, known.state = known.state, state_of(known.value) if known.state else {}
+        for place, value in known.state.items():
+            if not place.startswith("._") and before.get(place, known) is not value:
                 with suppress(Unwritable):
-                    self._log.append(self.statement(f"{known.text}.{name} = {self.write(value)}"))
+                    self._log.append(self.statement(f"{known.text}{place} = {self.write(value)}"))
         return known.text
 
     def _standard(self, value: Any, inner: Callable[[object], str]) -> str | None:
@@ -387,9 +388,9 @@ class Writer:
     def _by_name(self, value: object) -> str | None:
         """As an attribute of an object that is known, or of a module."""
         for known in reversed(self._latest()):
-            for name, field in known.fields.items():
-                if field is value and not name.startswith("_"):
-                    return f"{self._recall(known)}.{name}"
+            for place, field in known.state.items():
+                if field is value and not place.startswith("._"):
+                    return self._recall(known) + place
         module = str(type(value).__module__)
         homes = [module.partition(".")[0], module, getattr(value, "__module__", None) if callable(value) else None]
         for home in [*homes, self.caller and self.caller.f_globals.get("__name__")]:
