@@ -103,7 +103,8 @@ def outcomes(case: Case, patch: str | None, scripts: list[str], packages: list[P
 
 def result_of(case: Case, run: dict[str, Any], cache: Path) -> Result:
     result = Result(case.name, run["status"], withheld=(run.get("search") or {}).get("withheld", 0))
-    if behaviour := run.get("behaviour"):
+    # A patch that was withheld has its comparison too.
+    if run["patch"] and (behaviour := run.get("behaviour")):
         changes, patch = behaviour["changes"], case.patch or run["patch"]["diff"]
         result.calls, result.shown, result.warnings = behaviour["calls"], len(changes), len(run["warnings"])
         result.seconds = behaviour["millis"] / 1000
