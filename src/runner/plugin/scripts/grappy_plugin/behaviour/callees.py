@@ -77,7 +77,9 @@ class Callee:
         if self.owner is None:
             return f"{writer.write(self.function)}({', '.join(self._arguments(frame, writer))})"
         if inspect.ismodule(self.owner):
-            return f"{writer.member(self.owner.__name__, self.name)}({', '.join(self._arguments(frame, writer))})"
+            return (
+                f"{writer.imports.member(self.owner.__name__, self.name)}({', '.join(self._arguments(frame, writer))})"
+            )
         if self.name == "__set__":
             target, value = (frame.f_locals[it.name] for it in self.parameters())
             names = (name for kind in type(target).__mro__ for name, it in vars(kind).items() if it is self.owner)

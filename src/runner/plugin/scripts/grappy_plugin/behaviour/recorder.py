@@ -19,8 +19,9 @@ from . import django_calls
 from .callees import Callee, callee_of
 from .program import MAX_ITEMS, is_expression
 from .scope import BASE, Scope
+from .statements import Statement
 from .values import Unwritable, fields_of
-from .writer import Definition, Statement, Writer
+from .writer import Definition, Writer
 
 # For each test.
 MAX_CALLS = 60
@@ -120,7 +121,7 @@ class CallRecorder(Tracer):
             with suppress(Exception):
                 self._add_annotated_calls()
             prelude = {
-                "imports": self._writer.imports,
+                "imports": self._writer.imports.by_alias,
                 "paths": self._import_paths(),
                 "setup": self._django.setup() if self._django else [],
                 "database": self._django and self._django.database,
@@ -380,7 +381,7 @@ class CallRecorder(Tracer):
                     required = [option["values"] for option in options if not option["optional"]]
                     if all(required) and not callee.function.__code__.co_flags & RESUMABLE:
                         arguments = ", ".join(values[0] for values in required)
-                        text = f"{self._writer.member(module.__name__, name)}({arguments})"
+                        text = f"{self._writer.imports.member(module.__name__, name)}({arguments})"
                         self._add_call(Statement(text, set(), reaches=True), name, callee.is_public, is_invented=True)
 
     def _test_frame(self, frame: FrameType) -> FrameType | None:
@@ -392,7 +393,7 @@ class CallRecorder(Tracer):
     def _import_paths(self) -> list[str]:
         """The directories from which the recorded modules were imported."""
         paths = set()
-        for name in self._writer.modules.union(self._django.modules if self._django else ()):
+        for name in self._writer.imports.modules.union(self._django.modules if self._django else ()):
             if path := self._project.path_of(getattr(sys.modules.get(name), "__file__", None)):
                 depth = name.count(".") + 1 + path.endswith("/__init__.py")
                 paths.add("/".join(path.split("/")[:-depth]) or ".")

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import collections
 import datetime
 import enum
 import functools
 import inspect
 import io
-import keyword
 import linecache
 import os
 import re
@@ -24,9 +22,11 @@ from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, Modu
 from typing import Any
 
 from . import django_calls
-from .definitions import closure_of, definition_at, definition_text, definitions_in, free_names
-from .program import OUTPUT, RESULT, STANDARD_IMPORTS, Program, literal, names_in, source_of
+from .definitions import MAX_DEFINITION_LINES, closure_of, definition_at, definition_text, find_definition, free_names
+from .imports import Imports
+from .program import Program, literal, names_in, source_of
 from .scope import lines_of
+from .statements import FILES, VARIABLE, Statement, history_of, numbered_variable, program_of
 from .values import (
     CONTAINERS,
     SCALARS,
@@ -43,35 +43,11 @@ from .values import (
 
 MAX_VALUES = 400
 MAX_TEXT = 2000
-MAX_PROGRAM = 5000
 MAX_DEPTH = 12
-MAX_DEFINITION_LINES = 40
 MAX_FILES = 8
 
 # Objects whose attributes are watched.
 MAX_WATCHED = 30
-
-# Of the earlier calls on an object that returned something, and so probably only read it, the latest.
-MAX_QUERIES = 6
-
-# A variable has a number until its program is put together.
-VARIABLE = re.compile(r"\b([a-z_][a-z0-9_]*?)__v\d+\b")
-FILES = "files"
-
-
-@dataclass
-class Statement:
-    text: str
-    # The variables that it uses or binds. Statements that share one belong to one program.
-    variables: set[str]
-    binds: str | None = None
-    # It ran the changed code.
-    reaches: bool = False
-    # It sets an object's fields directly, as no user would.
-    is_raw: bool = False
-    is_query: bool = False
-    # It changed rows of a database, which any later call may read.
-    writes: bool = False
 
 
 @dataclass
@@ -90,8 +66,7 @@ class _Known:
 
 class Writer:
     def __init__(self, is_test: Callable[[object], bool], path_in_project: Callable[[str], str | None]) -> None:
-        self.imports: dict[str, str] = {}
-        self.modules: set[str] = set()
+        self.imports = Imports()
         # The test's frame from which the call was made.
         self.caller: FrameType | None = None
         self._is_test, self._path_in_project = is_test, path_in_project
@@ -202,37 +177,10 @@ class Writer:
             self._known[id(result)] = _Known(result, definition.name, definition.statement.binds, {})
 
     def history_of(self, call: Statement) -> list[Statement]:
-        wanted = set(call.variables)
-        found: set[int] = set()
-        while True:
-            objects = wanted - self._classes
-            more = {at for at, it in enumerate(self._log) if it.writes or it.binds in wanted or it.variables & objects}
-            more -= found
-            if not more:
-                break
-            found |= more
-            wanted.update(*(self._log[at].variables for at in more))
-        queries = sorted(at for at in found if self._log[at].is_query)
-        return [self._log[at] for at in sorted(found - set(queries[:-MAX_QUERIES]))]
+        return history_of(call, self._log, self._classes)
 
     def program(self, statements: list[Statement]) -> Program:
-        texts = [statement.text for statement in statements]
-        if sum(map(len, texts)) > MAX_PROGRAM:
-            raise Unwritable("too much data")
-        taken = {RESULT, OUTPUT, "error", *STANDARD_IMPORTS, *(name for text in texts for name in names_in(text))}
-        names = {it: name for it, name in self._names.items() if f"{name} = {it}" in texts}
-        names = {it: name for it, name in names.items() if list(names.values()).count(name) == 1}
-        texts = [text for text in texts if text not in (f"{name} = {it}" for it, name in names.items())]
-
-        def rename(match: re.Match[str]) -> str:
-            if match[0] not in names:
-                options = (match[1] + (str(number) if number > 1 else "") for number in range(1, 999))
-                names[match[0]] = next(it for it in options if it not in taken and not _is_reserved(it))
-                taken.add(names[match[0]])
-            return names[match[0]]
-
-        uses_files = any(FILES in statement.variables for statement in statements)
-        return Program(tuple(VARIABLE.sub(rename, text) for text in texts), uses_files)
+        return program_of(statements, self._names)
 
     def argument(self, name: str, value: object) -> str:
         """One that the call could alter gets a variable, so that it can be looked at afterwards."""
@@ -275,44 +223,9 @@ class Writer:
         text = self._standard(value, inner) or self._of_django(value, inner)
         return text or self._by_name(value) or self._by_state(value, inner)
 
-    def reference(self, value: Any) -> str:
-        """By its shortest public import."""
-        if isinstance(value, ModuleType):
-            package, _, name = value.__name__.rpartition(".")
-            return self._import(package, name)
-        module, (top, *rest) = getattr(value, "__module__", None) or "builtins", value.__qualname__.split(".")
-        found = getattr(sys.modules.get(module), top, None)
-        if "<locals>" in rest or found is None:
-            raise Unwritable("a function or class that cannot be imported")
-        return ".".join([self.member(module, top), *rest])
-
-    def member(self, module: str, name: str) -> str:
-        if module == "builtins":
-            return name
-        value, parts = getattr(sys.modules[module], name), module.split(".")
-        homes = [module.lstrip("_"), *(".".join(parts[:length]) for length in range(1, len(parts) + 1))]
-        homes.sort(key=len)
-        home = next(it for it in homes if fields_of(sys.modules.get(it)).get(name) is value or it == module)
-        if hasattr(builtins, name):
-            return f"{self.reference(sys.modules[home])}.{name}"
-        return self._import(home, name)
-
-    def _import(self, module: str, name: str) -> str:
-        if not all(part.isidentifier() for part in (module or name).split(".")) or module == "__main__":
-            raise Unwritable("a function or class that cannot be imported")
-        self.modules.add(module or name)
-        statement, alias = f"from {module} import {name}" if module else f"import {name}", name
-        while True:
-            wanted = statement if alias == name else f"{statement} as {alias}"
-            if STANDARD_IMPORTS.get(alias, wanted) == wanted and self.imports.setdefault(alias, wanted) == wanted:
-                return alias
-            alias += "_"
-
     def _variable(self, name: str) -> str:
         self._count += 1
-        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower().strip("_")
-        words = words if re.fullmatch(r"[a-z][a-z0-9_]*", words) else "value"
-        return f"{'the_' * (_is_reserved(words) or words == RESULT)}{words}__v{self._count}"
+        return numbered_variable(name, self._count)
 
     def _bind(self, name: str, text: str, value: object = None, is_raw: bool = False) -> str:
         variable = self._variable(name)
@@ -340,7 +253,8 @@ class Writer:
             if issubclass(kind, base) and (kind is base or "freez" in kind.__module__):
                 zone = getattr(value, "tzinfo", None)
                 numbers = repr(value.replace(tzinfo=None) if zone else value).partition("(")[2][:-1]
-                return f"{self.member('datetime', base.__name__)}({numbers}{f', tzinfo={inner(zone)}' if zone else ''})"
+                name = self.imports.member("datetime", base.__name__)
+                return f"{name}({numbers}{f', tzinfo={inner(zone)}' if zone else ''})"
         if value is sys.stderr:
             return "sys.stderr"
         if value is datetime.timezone.utc:
@@ -373,7 +287,7 @@ class Writer:
             spread = (
                 f"**{inner(settings)}" if any("." in key for key in settings) else arguments_text([], settings, inner)
             )
-            return self._bind("mock", f"{self.member('unittest.mock', kind.__name__)}({spread})", value)
+            return self._bind("mock", f"{self.imports.member('unittest.mock', kind.__name__)}({spread})", value)
         return None
 
     def _of_django(self, value: object, inner: Callable[[object], str]) -> str | None:
@@ -396,7 +310,7 @@ class Writer:
         for home in [*homes, self.caller and self.caller.f_globals.get("__name__")]:
             for name, field in fields_of(sys.modules.get(home or "")).items():
                 if field is value and home:
-                    return self.member(home, name)
+                    return self.imports.member(home, name)
         return None
 
     def _by_state(self, value: Any, inner: Callable[[object], str]) -> str:
@@ -437,7 +351,8 @@ class Writer:
             file = getattr(getattr(inspect.unwrap(value), "__code__", None), "co_filename", "")
         # A copy of a model would have no table.
         has_table = django_calls.is_model(value) and "<locals>" not in value.__qualname__
-        if self._is_test(file) and not has_table and (found := self._find_definition(value, file)):
+        here = self.caller.f_lineno if self.caller else 0
+        if self._is_test(file) and not has_table and (found := find_definition(value, file, here)):
             values_left = self._values_left
             try:
                 used = self._used
@@ -450,24 +365,7 @@ class Writer:
                 self._values_left = values_left
             finally:
                 self._used = used
-        return self.reference(value)
-
-    def _find_definition(self, value: Any, file: str) -> tuple[str, str | None] | None:
-        """Its text, and its name unless it is a lambda."""
-        lines = linecache.getlines(file)
-        source, here = source_of("".join(lines)), self.caller.f_lineno if self.caller else 0
-        code = None if isinstance(value, type) else inspect.unwrap(value).__code__
-        if code and code.co_name == "<lambda>":
-            found = [it for it in definitions_in(source).get("<lambda>", []) if it.lineno == code.co_firstlineno]
-            found = [it for it in found if len(it.args.args) == code.co_argcount]
-            return (f"({source.text_of(found[0])})", None) if len(found) == 1 else None
-        name = code.co_name if code else value.__name__
-        nodes = definitions_in(source).get(name if code else value.__qualname__, [])
-        nodes = [it for it in nodes if code is None or lines_of(it).start == code.co_firstlineno]
-        node = next((it for it in reversed(nodes) if lines_of(it).start <= here), nodes[0] if nodes else None)
-        if node is None or len(lines_of(node)) > MAX_DEFINITION_LINES:
-            return None
-        return definition_text(node, lines), name
+        return self.imports.reference(value)
 
     def _copy_definition(self, value: Any, text: str, name: str | None) -> str:
         variable = self._variable("definition")
@@ -520,7 +418,3 @@ class Writer:
                         self._log.append(Statement(f"os.makedirs({literal(parent)}, exist_ok=True)", {FILES}, FILES))
                     self._log.append(Statement(f"Path({literal(own_name)}).{write}", {FILES}, FILES))
         return name
-
-
-def _is_reserved(name: str) -> bool:
-    return keyword.iskeyword(name) or hasattr(builtins, name)
