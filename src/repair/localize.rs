@@ -8,6 +8,7 @@ use super::prompts::conventions;
 use super::reproduce::Unpatched;
 use super::workspace::{Workspace, tests_that_fit};
 use crate::engine::{StepError, StepOutput};
+use crate::environment::SetupError;
 use crate::judge;
 use crate::locate::{self, KeywordInput, KeywordSuspects, RankingInput};
 use crate::python::{Coverage, Report, Values, Watch, function_of, path_of};
@@ -55,24 +56,30 @@ pub async fn localize(workspace: &Workspace, run: &Run, mut unpatched: Unpatched
     Ok(output.and(Event::LocalizationRanked(Localization { suspects, flagged_text, tests })))
 }
 
-/// A trace of the tests nearest to the targets, for as long as ranking may take. A suite that is done by then has also
-/// run untraced, and that is the baseline.
+/// A trace of the tests nearest to the targets, for as long as ranking may take.
+pub async fn trace_nearby_tests(workspace: &Workspace, unpatched: &Unpatched) -> Result<Report, SetupError> {
+    let (focus, suite) = (run_by_failures(workspace, unpatched), unpatched.baseline_invocation(workspace));
+    let (paths, time) = (Vec::from_iter(focus.keys().map(String::as_str)), suite.time.min(MAX_RANKING_TIME));
+    let (files, _) = workspace.test_files_near(Vec::new(), &paths, tests_that_fit(time));
+    let tests = if workspace.suite_may_fit(time) { Tests::Suite } else { Tests::Only(&files) };
+    let time_per_test = suite.time_per_test.min(time / 4);
+    workspace.trace(&TestInvocation { tests, focus: Some(&focus), first: &files, time, time_per_test, ..suite }).await
+}
+
+/// That trace, and the baseline if the suite, untraced, is done in the same time.
 async fn run_nearby_tests(
     workspace: &Workspace,
     unpatched: &Unpatched,
     output: &mut StepOutput,
 ) -> Result<(Report, Option<Report>), StepError> {
-    let (focus, suite) = (run_by_failures(workspace, unpatched), unpatched.baseline_invocation(workspace));
-    let (paths, time) = (Vec::from_iter(focus.keys().map(String::as_str)), suite.time.min(MAX_RANKING_TIME));
-    let (files, _) = workspace.test_files_near(Vec::new(), &paths, tests_that_fit(time));
-    let time_per_test = suite.time_per_test.min(time / 4);
-    let tracing = TestInvocation { focus: Some(&focus), first: &files, time, time_per_test, ..suite };
+    let (suite, tracing) = (unpatched.baseline_invocation(workspace), trace_nearby_tests(workspace, unpatched));
+    let time = suite.time.min(MAX_RANKING_TIME);
     if !workspace.suite_may_fit(time) {
-        return Ok((workspace.trace(&TestInvocation { tests: Tests::Only(&files), ..tracing }).await?, None));
+        return Ok((tracing.await?, None));
     }
     let plain = TestInvocation { watch_reads: true, time, ..suite };
     let in_time = async { tokio::time::timeout(time, workspace.run(&plain)).await.ok().transpose() };
-    let (baseline, traced) = tokio::try_join!(in_time, workspace.trace(&tracing))?;
+    let (baseline, traced) = tokio::try_join!(in_time, tracing)?;
     let Some(mut baseline) = baseline.filter(|it| !it.report.out_of_time) else { return Ok((traced, None)) };
     baseline.report.add_coverage(traced.clone());
     output.add_test_run(Purpose::Baseline, &plain, &baseline);

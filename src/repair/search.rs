@@ -4,10 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
+use itertools::Itertools as _;
 use rayon::prelude::*;
+use tokio::sync::OnceCell;
 
 use super::check::check;
 use super::evidence::Comparer;
+use super::localize::trace_nearby_tests;
 use super::reproduce::Unpatched;
 use super::tools;
 use super::workspace::{Workspace, parallelism};
@@ -105,9 +108,9 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(workspace: &'a Workspace, unpatched: &'a Unpatched, time: Duration) -> Self {
         const AS_GOOD_AS_NO_LIMIT: Duration = Duration::from_secs(86_400);
-        let prefilter = Prefilter { workspace, unpatched, deadline: Instant::now() + time.min(AS_GOOD_AS_NO_LIMIT) };
+        let deadline = Instant::now() + time.min(AS_GOOD_AS_NO_LIMIT);
         Self {
-            prefilter,
+            prefilter: Prefilter { workspace, unpatched, deadline, traced: OnceCell::new(), lost: BTreeSet::new() },
             searched: SearchStats::default(),
             judged: 0,
             warned: None,
@@ -184,7 +187,8 @@ impl<'a> Search<'a> {
     }
 
     async fn judge(&mut self, edit: &SearchEdit) -> Result<Judged, StepError> {
-        let (Prefilter { workspace, unpatched, .. }, mut output) = (&self.prefilter, StepOutput::default());
+        let Prefilter { workspace, unpatched, .. } = self.prefilter;
+        let mut output = StepOutput::default();
         let Some(fix) = edit.applied(&workspace.base) else {
             return Ok(Judged::Refused(
                 output,
@@ -198,6 +202,11 @@ impl<'a> Search<'a> {
         let is_clean = proposal.warnings.is_empty();
         output.events.push(Event::PatchProposed(proposal));
         let checked = check(workspace, unpatched, &candidate).await?;
+        for event in &checked.output.events {
+            if let Event::RegressionFailed(suite) = event {
+                self.prefilter.lost.extend(suite.lost.iter().map(|test| test.id.clone()));
+            }
+        }
         output.extend(checked.output);
         let green = match checked.verdict {
             Ok((green, _)) => green,
@@ -341,6 +350,10 @@ struct Prefilter<'a> {
     workspace: &'a Workspace,
     unpatched: &'a Unpatched,
     deadline: Instant,
+    /// In place of the baseline, which ranking leaves only for a short suite.
+    traced: OnceCell<Report>,
+    /// The tests that a judged edit broke. The trace may not have reached them.
+    lost: BTreeSet<String>,
 }
 
 impl Prefilter<'_> {
@@ -374,7 +387,7 @@ impl Prefilter<'_> {
     async fn on_related_tests(&self, edits: &[&SearchEdit]) -> Result<Vec<Screened>, StepError> {
         let at_import = edits.first().is_some_and(|edit| edit.at_import);
         let edits: Vec<&SearchEdit> = edits.iter().copied().take_while(|edit| edit.at_import == at_import).collect();
-        let related = self.related_tests(&edits);
+        let related = self.related_tests(&edits).await?;
         if related.is_empty() {
             return Ok(Vec::new());
         }
@@ -382,15 +395,19 @@ impl Prefilter<'_> {
         self.screen(Screening { invocation, ignored: &[], at_import, max_passes: 1 }, edits).await
     }
 
-    fn related_tests(&self, edits: &[&SearchEdit]) -> Vec<String> {
-        let Some(suite) = &self.unpatched.baseline else { return Vec::new() };
+    async fn related_tests(&self, edits: &[&SearchEdit]) -> Result<Vec<String>, StepError> {
+        let suite = match &self.unpatched.baseline {
+            Some(baseline) => baseline,
+            None => self.traced.get_or_try_init(|| trace_nearby_tests(self.workspace, self.unpatched)).await?,
+        };
         let places: BTreeSet<_> = edits.iter().map(|edit| (&edit.path, &edit.near)).collect();
         let runs_one = |ran: &Coverage| {
             places.iter().any(|(path, near)| ran.get(*path).is_some_and(|lines| !lines.is_disjoint(near)))
         };
         let is_related =
             |result: &&TestResult| result.outcome.is_pass() && suite.coverage_of(result).is_some_and(runs_one);
-        suite.tests.iter().filter(is_related).map(|result| result.id.clone()).collect()
+        let related = suite.tests.iter().filter(is_related).map(|result| &result.id);
+        Ok(self.lost.iter().chain(related).unique().cloned().collect())
     }
 
     fn invocation<'t>(&'t self, tests: Tests<'t>) -> TestInvocation<'t> {

@@ -77,10 +77,14 @@ fn at_its_cap_it_shows_the_closest_edit_and_why_that_fell_short() {
 }
 
 #[test]
-fn an_edit_that_makes_another_test_hang_never_reaches_the_judge() {
+fn an_edit_that_makes_another_test_hang_never_reaches_the_judge_even_in_a_long_suite() {
     let tests = "def test_at():\n    assert is_big(5)\n\ndef test_waits():\n    while is_big(5):\n        pass\n";
-    let project = project("def is_big(size):\n    return size > 5\n", tests);
-    let output = project.grappy(&["fix", "test_sums.py::test_at", "--json", "--search-edits", "1"]);
-    let run = output.exits(1).ends("escalated");
-    assert_eq!(json!([run["search"]["passed_targets"], run["attempts"][0]["tree"]]), json!([1, null]), "{run}");
+    for others in [0, 800] {
+        let project = project("def is_big(size):\n    return size > 5\n", tests);
+        project.write("test_others.py", String::from_iter((0..others).map(|it| format!("def test_{it}(): pass\n"))));
+        project.commit();
+        let output = project.grappy(&["fix", "test_sums.py::test_at", "--json", "--search-edits", "1"]);
+        let run = output.exits(1).ends("escalated");
+        assert_eq!(json!([run["search"]["passed_targets"], run["attempts"][0]["tree"]]), json!([1, null]), "{run}");
+    }
 }
