@@ -242,3 +242,25 @@ fn the_call_at_which_a_long_test_fails_is_compared_with_the_clock_that_the_test_
         "{asked:#}"
     );
 }
+
+#[test]
+fn a_huge_input_is_written_as_the_text_that_it_repeats() {
+    let tests = "def test_target():\n    assert not fits('/' + '9' * 5000)\n";
+    let project = project("def fits(path):\n    return bool(path)\n", tests);
+    let run = verify(&project, &edit("    return bool(path)", "    return 0 < len(path) < 4096"));
+    let asked = run["behaviour"]["changes"].as_array().unwrap().last().unwrap();
+    assert_eq!(json!([asked["call"], asked["expected"]]), json!([r#"fits(("/" + "9" * 5000))"#, true]));
+    assert_scripts_reproduce(&project, &run);
+}
+
+#[test]
+fn a_near_call_raises_only_errors_that_its_script_can_name() {
+    let source = "from queue import Empty\n\ndef attempt(job):\n    try:\n        return job()\n    except Empty:\n        return 0\n";
+    let tests = "def test_target():\n    def job():\n        raise KeyError()\n    assert attempt(job) == 0\n";
+    let run = verify(
+        &project(source, tests),
+        &edit("    except Empty:", "    except (Empty, KeyError, NameError, OSError):"),
+    );
+    let rows = rows(&run);
+    assert!(!rows.is_empty() && !rows.iter().any(|row| row.contains("Empty")), "{rows:#?}");
+}

@@ -155,7 +155,7 @@ class Comparison:
 
         options = {name: it for each in self._instructions.recordings for name, it in each["options"].items() if it}
         programs = list(dict.fromkeys(call.program for call, _ in recorded))[: 2 * MAX_RECORDED]
-        examples = Examples(programs, self._instructions.files, self._test_sources())
+        examples = Examples(programs, self._instructions.files, self._test_sources(), self._prelude.imports)
         editor = Editor(examples, options, programs, self._instructions.seed)
         size = statistics.mean(call.before.work + len(call.program.text) for call in seeds)
         budget = max(MIN_NEAR, min(MAX_NEAR, int(WORK / size)))

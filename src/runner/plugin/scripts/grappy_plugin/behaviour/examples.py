@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +21,9 @@ FROM_CALL, FROM_DIFF, FROM_MODULE, FROM_TESTS = 0.3, 0.3, 0.7, 0.6
 
 
 class Examples:
-    def __init__(self, programs: Iterable[Program], files: dict[str, list[str]], tests: Iterable[str]) -> None:
+    def __init__(
+        self, programs: Iterable[Program], files: dict[str, list[str]], tests: Iterable[str], imported: Container[str]
+    ) -> None:
         # By parameter, key or callee, the source of what other calls had there.
         self.by_slot: dict[str, dict[str, None]] = defaultdict(dict)
         # By type, each with its cost.
@@ -28,11 +31,12 @@ class Examples:
         self.in_diff: list[Any] = []
         # Strings that the code lists together, such as a table's keys.
         self.siblings: dict[str, dict[str, None]] = defaultdict(dict)
-        # Exceptions that the changed files name.
+        # Exceptions that the changed files catch, if a script can name them.
         self.errors: dict[str, None] = {}
         for old, new in files.values():
             self._add_module(old, set(new.splitlines()))
             self._add_module(new, set(old.splitlines()))
+        self.errors = {name: None for name in self.errors if name in imported or hasattr(builtins, name)}
         for program in programs:
             source = source_of(program.text)
             for node, slot in slots_in(source):

@@ -5,12 +5,16 @@ from __future__ import annotations
 import copy
 import enum
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
 from .program import literal
+
+MAX_TEXT = 2000
+MAX_REPEATED_TEXT = 100_000
 
 SCALARS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 CONTAINERS = (list, tuple, set, frozenset, dict)
@@ -67,6 +71,18 @@ def container_text(value: Any, inner: Callable[[object], str]) -> str:
         return f"({', '.join(items)}{',' * (len(items) == 1)})"
     braces = "{" + ", ".join(sorted(items)) + "}" if items else ""
     return braces if kind is set and items else f"{kind.__name__}({braces})"
+
+
+def repeated_text(value: str | bytes) -> str:
+    """A test's huge input is mostly a short text many times over, as in `"/" + "9" * 5000`."""
+    text = value if isinstance(value, str) else value.decode("latin-1")
+    found = re.compile(r"(.{1,20}?)\1{99,}", re.DOTALL).search(text) if len(text) <= MAX_REPEATED_TEXT else None
+    if not found or len(text) - len(found[0]) > MAX_TEXT:
+        raise Unwritable("too much data")
+    head, tail = value[: found.start()], value[found.end() :]
+    middle = f"{literal(value[found.start(1) : found.end(1)])} * {len(found[0]) // len(found[1])}"
+    parts = [literal(head)] * bool(head) + [middle] + [literal(tail)] * bool(tail)
+    return f"({' + '.join(parts)})"
 
 
 def arguments_text(positional: Iterable[object], named: dict[str, Any], inner: Callable[[object], str]) -> str:

@@ -29,6 +29,7 @@ from .scope import lines_of
 from .statements import FILES, VARIABLE, Statement, history_of, numbered_variable, program_of
 from .values import (
     CONTAINERS,
+    MAX_TEXT,
     SCALARS,
     WRITTEN_AS_TEXT,
     Unwritable,
@@ -38,11 +39,11 @@ from .values import (
     fields_of,
     has_identity,
     mock_settings,
+    repeated_text,
     state_of,
 )
 
 MAX_VALUES = 400
-MAX_TEXT = 2000
 MAX_DEPTH = 12
 MAX_FILES = 8
 
@@ -204,8 +205,10 @@ class Writer:
     def write(self, value: Any, depth: int = 0) -> str:
         kind = type(value)
         self._values_left -= 1
-        if self._values_left < 0 or depth > MAX_DEPTH or (kind in (str, bytes) and len(value) > MAX_TEXT):
+        if self._values_left < 0 or depth > MAX_DEPTH:
             raise Unwritable("too much data")
+        if kind in (str, bytes) and len(value) > MAX_TEXT:
+            return repeated_text(value)
         if kind is str and value.startswith("/") and (inside := self._path_in_project(value)):
             return f"os.path.abspath({literal(inside)})"
         if kind in SCALARS:
