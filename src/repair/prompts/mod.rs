@@ -3,6 +3,7 @@
 //! A first prompt fills only about half of the budget, since the model can ask for more. That opening is the same in
 //! every call of a role, so that a provider can cache it. What changes comes after it, and has the rest of the budget.
 
+mod code_ranking;
 mod context;
 pub mod conventions;
 mod duplicates;
@@ -13,6 +14,7 @@ mod history;
 pub use self::context::PromptContext;
 pub use self::failure::variables;
 
+use self::code_ranking::{around_changes, around_suspects};
 use self::excerpts::{CodeSpan, Excerpts};
 use super::visible_files::{VisibleFiles, repository_redactor};
 use crate::engine::{PromptText, Quote, TokenBudget, UNTRUSTED};
@@ -102,8 +104,7 @@ pub fn reviewer(context: &PromptContext, role: Role, tokens: usize, attempt: &At
         let task = task(context, &mut excerpts, budget);
         let elsewhere = unchanged_copies(code, fix, budget);
         let heading = budget.say("# The code before the patch");
-        budget
-            .share(REVIEWED_SOURCE, |budget| excerpts.add(&excerpts::around_changes(code, fix, &context.ran), budget));
+        budget.share(REVIEWED_SOURCE, |budget| excerpts.add(&around_changes(code, fix, &context.ran), budget));
         [task, excerpts.section(&heading), patch, calls, elsewhere, evidence, earlier].concat()
     });
     let closing = budget.say(&your_turn(&context.run, role, "Answer with your review, as the JSON object."));
@@ -149,7 +150,7 @@ fn proposer(
     let (run, code, mut budget) = (&context.run, &context.code, TokenBudget::new(tokens.saturating_sub(SLACK_TOKENS)));
     let system = budget.say(&system_prompt(run, role));
     let issue = run.request.issue.iter().map(|issue| format!("{}\n{}", issue.title, issue.body)).collect::<String>();
-    let ranked = excerpts::around_suspects(code, run.suspects(), &context.ran, &issue);
+    let ranked = around_suspects(code, run.suspects(), &context.ran, &issue);
     let mut excerpts = Excerpts::new(code);
     let source_share = SOURCE.max((MIN_SOURCE_TOKENS * 100 / tokens.max(1)).min(OPENING * 2 / 3));
     let opening = budget.share(OPENING, |budget| opening(context, &ranked.near, source_share, &mut excerpts, budget));
@@ -164,8 +165,7 @@ fn proposer(
     let heading = budget.say("# More of the source");
     let mut map = String::new();
     if let Some((_, fix)) = reviewed {
-        budget
-            .share(REVIEWED_SOURCE, |budget| excerpts.add(&excerpts::around_changes(code, fix, &context.ran), budget));
+        budget.share(REVIEWED_SOURCE, |budget| excerpts.add(&around_changes(code, fix, &context.ran), budget));
     } else if run.closest_attempt().is_some() {
         // What was shown first has led to a wrong patch.
         budget.share(MORE_SOURCE, |budget| excerpts.add(&history::planned(context), budget));
