@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::replies::{LookUpQuery, LookUpRequest, ReplyAction};
+use super::reply_actions::{LookUpQuery, LookUpRequest, ReplyAction, action_in, has_edits};
 use super::visible_files::{VisibleFiles, numbered, shortened};
 use crate::engine::{ModelReply, StepError, StepOutput};
 use crate::python::{Watch, code_lines};
@@ -11,7 +11,6 @@ use rayon::prelude::*;
 
 use super::localize::observe;
 use super::prompts::variables;
-use super::replies;
 use super::reproduce::Unpatched;
 use super::steps::Steps;
 use crate::locate::{SymbolDefinition, identifiers};
@@ -42,14 +41,14 @@ impl Steps<'_> {
         role: Role,
     ) -> Result<Turn, StepError> {
         let allowed = self.run().look_ups_left(role).min(MAX_IN_A_REPLY) as usize;
-        let asked = match replies::action_in(&reply.text).filter(|_| reply.finish == FinishReason::Complete) {
+        let asked = match action_in(&reply.text).filter(|_| reply.finish == FinishReason::Complete) {
             None => return Ok(Turn::Answered),
             Some(ReplyAction::GiveUp(reason, explanation)) => {
                 return Ok(Turn::GaveUp(GaveUp { model: reply.model.clone(), reason, explanation }));
             }
             // Edits that cannot be tried out first are proposed as they are.
             Some(ReplyAction::LookUps(_))
-                if replies::has_edits(&reply.text) && (allowed == 0 || !self.run().allows_snippets()) =>
+                if has_edits(&reply.text) && (allowed == 0 || !self.run().allows_snippets()) =>
             {
                 return Ok(Turn::Answered);
             }
@@ -79,7 +78,7 @@ impl Steps<'_> {
         let code = VisibleFiles::of(self.workspace, unpatched, self.engine.store.redactor());
         Ok(match question {
             LookUpQuery::Snippet(snippet) => {
-                let edits = replies::has_edits(&reply.text).then_some(reply);
+                let edits = has_edits(&reply.text).then_some(reply);
                 Ok(self.run_snippet(unpatched, &snippet, edits, role).await?)
             }
 

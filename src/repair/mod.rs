@@ -13,6 +13,7 @@ mod order;
 mod prompts;
 mod propose;
 mod replies;
+mod reply_actions;
 mod reproduce;
 mod rerun;
 mod revise;
@@ -26,7 +27,7 @@ mod workflow;
 mod workspace;
 
 pub use look_ups::look_up_in_files;
-pub use replies::{ReplyAction, action_in, has_edits};
+pub use reply_actions::{ReplyAction, action_in, has_edits};
 pub use reproduce::reproduce;
 pub use rerun::rerun;
 pub use visible_files::{VisibleFiles, numbered, repository_redactor};
