@@ -15,6 +15,8 @@ from .program import literal
 
 MAX_TEXT = 2000
 MAX_REPEATED_TEXT = 100_000
+# A repetition that starts later leaves too much to write, so the rest of a long text is not searched.
+REPEATED = re.compile(rf".{{0,{MAX_TEXT}}}?(?P<all>(?P<unit>.{{1,20}}?)(?P=unit){{99,}})", re.DOTALL)
 
 SCALARS = (type(None), bool, int, float, complex, str, bytes, range, type(...))
 CONTAINERS = (list, tuple, set, frozenset, dict)
@@ -76,11 +78,11 @@ def container_text(value: Any, inner: Callable[[object], str]) -> str:
 def repeated_text(value: str | bytes) -> str:
     """A test's huge input is mostly a short text many times over, as in `"/" + "9" * 5000`."""
     text = value if isinstance(value, str) else value.decode("latin-1")
-    found = re.compile(r"(.{1,20}?)\1{99,}", re.DOTALL).search(text) if len(text) <= MAX_REPEATED_TEXT else None
-    if not found or len(text) - len(found[0]) > MAX_TEXT:
+    found = REPEATED.match(text) if len(text) <= MAX_REPEATED_TEXT else None
+    if not found or len(text) - len(found["all"]) > MAX_TEXT:
         raise Unwritable("too much data")
-    head, tail = value[: found.start()], value[found.end() :]
-    middle = f"{literal(value[found.start(1) : found.end(1)])} * {len(found[0]) // len(found[1])}"
+    head, unit, tail = value[: found.start("all")], value[slice(*found.span("unit"))], value[found.end() :]
+    middle = f"{literal(unit)} * {len(found['all']) // len(unit)}"
     parts = [literal(head)] * bool(head) + [middle] + [literal(tail)] * bool(tail)
     return f"({' + '.join(parts)})"
 
