@@ -257,10 +257,7 @@ fn a_huge_input_is_written_as_the_text_that_it_repeats() {
 fn a_near_call_raises_only_errors_that_its_script_can_name() {
     let source = "from queue import Empty\n\ndef attempt(job):\n    try:\n        return job()\n    except Empty:\n        return 0\n";
     let tests = "def test_target():\n    def job():\n        raise KeyError()\n    assert attempt(job) == 0\n";
-    let run = verify(
-        &project(source, tests),
-        &edit("    except Empty:", "    except (Empty, KeyError, NameError, OSError):"),
-    );
+    let run = verify(&project(source, tests), &edit("    except Empty:", "    except (Empty, KeyError, NameError):"));
     let rows = rows(&run);
     assert!(!rows.is_empty() && !rows.iter().any(|row| row.contains("Empty")), "{rows:#?}");
 }
